@@ -1,0 +1,52 @@
+cmake_minimum_required(VERSION 3.25)
+project(npuward VERSION 0.1.0 LANGUAGES CXX)
+
+option(NPUWARD_WERROR "Treat compiler warnings as errors" OFF)
+option(NPUWARD_TESTS "Build the unit tests" ON)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+# Designated initialisers leave out the fields whose default is right.
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${NPUWARD_WERROR}>:-Werror>)
+add_compile_options(-ffunction-sections -fdata-sections)
+add_link_options(-Wl,--gc-sections)
+include_directories(${PROJECT_SOURCE_DIR})
+
+find_package(Boost 1.81 REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(PkgConfig REQUIRED)
+find_package(spdlog REQUIRED)
+find_package(SQLite3 REQUIRED)
+find_package(Threads REQUIRED)
+find_package(tl-expected REQUIRED)
+find_package(yaml-cpp REQUIRED)
+find_library(SQLITECPP_LIBRARY SQLiteCpp REQUIRED)
+pkg_check_modules(zmq REQUIRED IMPORTED_TARGET libzmq)
+
+# A layer is a static library of the sources in some folders, less any main.cpp.
+function(npuward_layer name)
+  cmake_parse_arguments(layer "" "" "FOLDERS;LINKS" ${ARGN})
+  list(TRANSFORM layer_FOLDERS APPEND "/*.cpp")
+  file(GLOB sources CONFIGURE_DEPENDS ${layer_FOLDERS})
+  list(FILTER sources EXCLUDE REGEX "main\\.cpp$")
+  add_library(npuward_${name} STATIC ${sources})
+  target_link_libraries(npuward_${name} PUBLIC ${layer_LINKS})
+endfunction()
+
+add_subdirectory(config)
+add_subdirectory(health)
+add_subdirectory(recovery)
+add_subdirectory(daemon)
+add_subdirectory(drill)
+add_subdirectory(cli)
+
+if(NPUWARD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,108 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "config/record.h"
+#include "config/time.h"
+
+namespace npuward {
+
+using Environment = std::map<std::string, std::string>;
+
+enum class Framework { pytorch, mindspore, tensorflow };
+NPUWARD_NAMES(Framework, "pytorch", "mindspore", "tensorflow")
+
+enum class SubHealthyStrategy { ignore, grace_exit, force_exit, hot_switch };
+NPUWARD_NAMES(SubHealthyStrategy, "ignore", "graceExit", "forceExit", "hotSwitch")
+
+// The recovery ladder, from the top.
+enum class Rung { retry, recover_in_place, recover, elastic_training, dump, exit };
+NPUWARD_NAMES(Rung, "retry", "recover-in-place", "recover", "elastic-training", "dump", "exit")
+
+enum class FaultScheduling { off, grace, force };
+NPUWARD_NAMES(FaultScheduling, "off", "grace", "force")
+
+enum class ProcessRecovery { off, on, pause };
+NPUWARD_NAMES(ProcessRecovery, "off", "on", "pause")
+
+struct JobPolicy {
+  SubHealthyStrategy sub_healthy_strategy = SubHealthyStrategy::ignore;
+  std::vector<Rung> recover_strategy{Rung::exit};  // In ladder order, ending in exit.
+  ProcessRecovery process_recovery = ProcessRecovery::off;
+  FaultScheduling fault_scheduling = FaultScheduling::off;
+  bool pod_rescheduling = false;
+  int fault_retry_times = 0;
+  int backoff_limit = 0;  // 0: no limit.
+  Duration grace_period = 30s;
+  Duration wait_reschedule_timeout = 270s;
+  bool all_workers_must_succeed = false;
+  int standby_replicas = 0;              // Instances kept warm on spare nodes.
+  std::optional<Duration> hang_timeout;  // Learned when absent.
+  std::optional<Duration> log_timeout;   // Silent logs count as a hang only when this is set.
+  bool straggler_is_sub_healthy = false;
+  NPUWARD_RECORD(JobPolicy, sub_healthy_strategy, recover_strategy, process_recovery, fault_scheduling,
+                 pod_rescheduling, fault_retry_times, backoff_limit, grace_period, wait_reschedule_timeout,
+                 all_workers_must_succeed, standby_replicas, hang_timeout, log_timeout,
+                 straggler_is_sub_healthy)
+};
+
+// The values of a container's `fieldRef` that exist outside Kubernetes.
+enum class PodField { address, node_name, pod_name, project, chips };
+NPUWARD_NAMES(PodField, "address", "nodeName", "podName", "project", "chips")
+
+struct Variable {
+  std::string name;
+  std::string value;
+  std::optional<PodField> field;  // Stands in for `value`.
+  NPUWARD_RECORD(Variable, name, value, field)
+};
+
+// One entry of replicaSpecs.
+struct Role {
+  std::string name;
+  int replicas = 1;
+  int npus = 0;                      // For each replica.
+  std::vector<std::string> command;  // The container's command, then its args.
+  std::vector<Variable> variables;
+  std::string directory;
+  NPUWARD_RECORD(Role, name, replicas, npus, command, variables, directory)
+};
+
+// What `npuward run` asks a launcher to start.
+struct RankCommand {
+  std::string python;                  // Empty when `arguments` is a program of its own.
+  std::vector<std::string> arguments;  // As they would follow `python -u`.
+  Environment environment;
+  std::string directory;
+  int count = 1;
+  std::vector<std::string> preload;  // Modules that standbys import. None: always start cold.
+  int store_port = 0;                // 0: a new one for each generation.
+  std::string log_directory;         // Empty: the instance's own.
+  NPUWARD_RECORD(RankCommand, python, arguments, environment, directory, count, preload, store_port,
+                 log_directory)
+};
+
+struct JobSpec {
+  std::string name;
+  std::string project = "default";
+  Framework framework = Framework::pytorch;
+  std::vector<Role> roles;  // The leader's first. Replica indexes follow this order.
+  JobPolicy policy;
+  std::string submitted_from;  // The working directory of roles that name none, on nodes where it exists.
+  // For `npuward run` with no cluster: ranks in place of a command, on these logic ids and no others.
+  std::optional<RankCommand> ranks;
+  std::vector<int> pinned_chips;
+  NPUWARD_RECORD(JobSpec, name, project, framework, roles, policy, submitted_from, ranks, pinned_chips)
+};
+
+int replica_count(const JobSpec& spec);
+int npu_count(const JobSpec& spec);
+const Role& role_of(const JobSpec& spec, int replica_index);
+
+// What must hold of any job, however it arrives: names, counts and limits.
+Result<> check_job(const JobSpec& spec);
+
+}  // namespace npuward

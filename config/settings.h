@@ -1,0 +1,65 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "config/record.h"
+#include "config/result.h"
+#include "config/time.h"
+
+namespace npuward {
+
+// How an agent or the CLI reaches the controller.
+struct ControllerLink {
+  std::string endpoint;            // "tcp://host:port"
+  std::string controller_key;      // Public, in Z85.
+  std::filesystem::path key_file;  // This side's secret key.
+};
+
+struct ProbeSettings {
+  std::string npu_smi = "npu-smi";  // Empty: supervise processes only.
+  Duration interval = 5s;
+  Duration timeout = 20s;  // For each call.
+};
+
+struct AgentSettings {
+  std::string node;     // The host name by default.
+  std::string address;  // Where other nodes' ranks reach this one. `node` by default.
+  std::filesystem::path state_directory = "/var/lib/npuward/agent";
+  ControllerLink link;
+  ProbeSettings probe;
+};
+
+enum class Access { viewer, user, cluster_operator, node };
+NPUWARD_NAMES(Access, "viewer", "user", "operator", "node")
+
+// Who is speaking, as shown by a CURVE key.
+struct Principal {
+  std::string name;
+  Access access = Access::viewer;
+  std::string run_as;  // The account of this user's jobs: `name` by default, and root only when written out.
+};
+
+struct ControllerSettings {
+  std::string cluster = "npuward";
+  std::string listen = "tcp://*:7420";
+  std::filesystem::path state_directory = "/var/lib/npuward/controller";
+  std::filesystem::path key_file;
+  Duration node_timeout = 10s;                  // Silence after which a node is Unknown.
+  std::map<std::string, Principal> principals;  // By public key: the file's `nodes` and `users`.
+};
+
+struct CliSettings {
+  ControllerLink link;
+  std::string project = "default";
+  bool confirm_drills = true;
+};
+
+// Relative paths in a file are relative to that file.
+Result<AgentSettings> load_agent_settings(const std::filesystem::path& file);
+Result<ControllerSettings> load_controller_settings(const std::filesystem::path& file);
+Result<CliSettings> load_cli_settings(const std::filesystem::path& file);
+
+}  // namespace npuward

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "config/settings.h"
+#include "daemon/io/event_loop.h"
+#include "health/verdict.h"
+
+namespace npuward {
+
+// Reads this node's health by running npu-smi, without ever blocking the loop.
+class Prober {
+ public:
+  // `last_known` gives the chips to expect, and the faults to keep while readings fail.
+  Prober(EventLoop& loop, ProbeSettings settings, NodeHealth last_known);
+  ~Prober();
+
+  // One reading at a time. `done` is called exactly once, later, and may start the next.
+  void read(std::function<void(const NodeHealth&)> done);
+
+ private:
+  class Reading;
+  std::unique_ptr<Reading> reading_;
+};
+
+}  // namespace npuward

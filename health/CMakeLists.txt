@@ -1,0 +1,1 @@
+npuward_layer(health FOLDERS . LINKS npuward_config)

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "config/record.h"
+#include "health/ids.h"
+
+namespace npuward {
+
+// MindCluster's levels, least severe first.
+enum class FaultLevel {
+  not_handle,
+  sub_health,
+  restart_request,
+  restart_business,
+  free_restart_npu,
+  restart_npu,
+  pre_separate_npu,
+  separate_npu,
+  manually_separate_npu
+};
+NPUWARD_NAMES(FaultLevel, "NotHandleFault", "SubHealthFault", "RestartRequest", "RestartBusiness",
+              "FreeRestartNPU", "RestartNPU", "PreSeparateNPU", "SeparateNPU", "ManuallySeparateNPU")
+
+// No new job may have the chip.
+constexpr bool withholds_chip(FaultLevel level) { return level > FaultLevel::sub_health; }
+// The job that has the chip cannot go on as it is.
+constexpr bool interrupts_job(FaultLevel level) {
+  return withholds_chip(level) && level != FaultLevel::pre_separate_npu;
+}
+
+struct Fault {
+  std::string code;  // Upper-case hex. Empty for a fault without one, such as a vanished chip.
+  FaultLevel level = FaultLevel::not_handle;
+  std::string meaning;
+  bool drill = false;
+  NPUWARD_RECORD(Fault, code, level, meaning, drill)
+};
+
+struct ChipHealth {
+  CardId card{};
+  ChipId chip{};
+  LogicId logic_id{};
+  PhysicalId physical_id{};
+  std::string name;
+  std::string health;  // As npu-smi printed it.
+  std::optional<int> temperature_c;
+  std::optional<int> aicore_percent;
+  std::optional<int> memory_used_mb;
+  std::optional<int> memory_total_mb;
+  std::optional<FaultLevel> level;  // The highest among `faults`. Every fault's effects apply, not only its.
+  std::vector<Fault> faults;
+  NPUWARD_RECORD(ChipHealth, card, chip, logic_id, physical_id, name, health, temperature_c, aicore_percent,
+                 memory_used_mb, memory_total_mb, level, faults)
+
+  [[nodiscard]] ChipAddress address() const { return {card, chip}; }
+};
+
+// In the order of `npuward probe`'s exit codes.
+enum class NodeState { healthy, sub_healthy, unhealthy, unknown };
+NPUWARD_NAMES(NodeState, "Healthy", "SubHealthy", "Unhealthy", "Unknown")
+
+struct NodeHealth {
+  NodeState state = NodeState::unknown;
+  std::string reason;
+  std::string hint;  // What to try, when the state is Unknown.
+  // An Unknown node keeps the chips and faults last known.
+  std::vector<ChipHealth> chips;
+  NPUWARD_RECORD(NodeHealth, state, reason, hint, chips)
+};
+
+// "chip 3: 80E20207 SubHealthFault, SoC is running hot", with "(drill)" after a drill's.
+std::string describe_fault(const ChipHealth& chip, const Fault& fault);
+
+// Adds a fault to the chip with that logic id, and brings its level and the node's state up to date.
+void add_fault(NodeHealth& health, LogicId chip, Fault fault);
+
+}  // namespace npuward

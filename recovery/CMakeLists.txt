@@ -1,0 +1,1 @@
+npuward_layer(recovery FOLDERS . agent controller launcher LINKS npuward_health)

@@ -1,0 +1,191 @@
+#pragma once
+
+// What the CLI asks of the controller, and the answers.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "config/job_spec.h"
+#include "health/verdict.h"
+#include "recovery/history.h"
+
+namespace npuward {
+
+enum class JobState { pending, running, recovering, succeeded, failed, cancelled, unknown };
+NPUWARD_NAMES(JobState, "Pending", "Running", "Recovering", "Succeeded", "Failed", "Cancelled", "Unknown")
+
+constexpr bool has_ended(JobState state) {
+  return state == JobState::succeeded || state == JobState::failed || state == JobState::cancelled;
+}
+
+struct RankView {
+  int rank = 0;
+  int pid = 0;
+  NPUWARD_RECORD(RankView, rank, pid)
+};
+
+struct PodView {
+  int index = 0;
+  std::string node;
+  std::string instance;
+  std::string role;
+  std::vector<LogicId> chips;
+  std::vector<RankView> ranks;
+  NPUWARD_RECORD(PodView, index, node, instance, role, chips, ranks)
+};
+
+struct JobSummary {
+  std::string name;
+  std::string project;
+  std::string uuid;
+  std::string owner;
+  JobState state = JobState::pending;
+  std::string reason;  // Why it waits, or why it failed.
+  int generation = 0;
+  int replicas = 0;
+  int npus = 0;
+  int recoveries = 0;
+  int retries_used = 0;
+  std::optional<int> step;
+  Time submitted;
+  std::optional<Time> ended;
+  NPUWARD_RECORD(JobSummary, name, project, uuid, owner, state, reason, generation, replicas, npus,
+                 recoveries, retries_used, step, submitted, ended)
+};
+
+struct JobDetail {
+  static constexpr std::string_view type = "job";
+  JobSummary summary;
+  JobPolicy policy;
+  std::vector<PodView> pods;         // The newest generation's members, also after the job ends.
+  std::vector<PodView> standbys;     // Warm on other nodes, and not members.
+  std::vector<PodView> former_pods;  // Members of earlier generations, oldest first; their logs remain.
+  std::vector<Incident> incidents;
+  std::vector<JobEvent> events;
+  NPUWARD_RECORD(JobDetail, summary, policy, pods, standbys, former_pods, incidents, events)
+};
+
+struct JobList {
+  static constexpr std::string_view type = "jobs";
+  std::vector<JobSummary> jobs;
+  NPUWARD_RECORD(JobList, jobs)
+};
+
+struct NodeView {
+  std::string name;
+  NodeState state = NodeState::unknown;
+  std::string reason;
+  int capacity = 0;     // Chips.
+  int allocatable = 0;  // Chips fit for jobs, in use or not, as Kubernetes counts them.
+  int allocated = 0;
+  std::vector<std::string> jobs;
+  std::vector<ChipHealth> chips;
+  NPUWARD_RECORD(NodeView, name, state, reason, capacity, allocatable, allocated, jobs, chips)
+};
+
+struct NodeList {
+  static constexpr std::string_view type = "nodes";
+  std::vector<NodeView> nodes;
+  NPUWARD_RECORD(NodeList, nodes)
+};
+
+struct LogChunk {
+  static constexpr std::string_view type = "log";
+  std::string bytes;  // Empty at the end of the file.
+  NPUWARD_RECORD(LogChunk, bytes)
+};
+
+struct Done {
+  static constexpr std::string_view type = "done";
+  std::string message;
+  std::vector<std::string> warnings;
+  NPUWARD_RECORD(Done, message, warnings)
+};
+
+struct Refused {
+  static constexpr std::string_view type = "refused";
+  std::string reason;
+  NPUWARD_RECORD(Refused, reason)
+};
+
+using Reply = std::variant<Done, Refused, JobDetail, JobList, NodeList, LogChunk>;
+
+struct JobName {
+  std::string project;
+  std::string name;
+  auto operator<=>(const JobName&) const = default;
+  NPUWARD_RECORD(JobName, project, name)
+};
+
+// Each request names its answer. Any may be Refused. Done means that the change is stored.
+
+struct SubmitJob {
+  static constexpr std::string_view type = "submit";
+  using Answer = Done;
+  JobSpec spec;
+  NPUWARD_RECORD(SubmitJob, spec)
+};
+
+struct CancelJob {
+  static constexpr std::string_view type = "cancel";
+  using Answer = Done;
+  JobName job;
+  bool force = false;  // SIGKILL at once.
+  NPUWARD_RECORD(CancelJob, job, force)
+};
+
+struct SetProcessRecovery {
+  static constexpr std::string_view type = "setProcessRecovery";
+  using Answer = Done;
+  JobName job;
+  ProcessRecovery value = ProcessRecovery::on;
+  NPUWARD_RECORD(SetProcessRecovery, job, value)
+};
+
+struct GetJob {
+  static constexpr std::string_view type = "getJob";
+  using Answer = JobDetail;
+  JobName job;
+  bool history = true;  // Without it: no events, and only the last incident.
+  NPUWARD_RECORD(GetJob, job, history)
+};
+
+struct ListJobs {
+  static constexpr std::string_view type = "listJobs";
+  using Answer = JobList;
+  std::string project;  // Empty: all.
+  NPUWARD_RECORD(ListJobs, project)
+};
+
+struct ListNodes {
+  static constexpr std::string_view type = "listNodes";
+  using Answer = NodeList;
+};
+
+struct ReadLog {
+  static constexpr std::string_view type = "readLog";
+  using Answer = LogChunk;
+  JobName job;
+  std::string instance;
+  std::optional<int> rank;  // Absent: all that the replica's command printed.
+  std::int64_t offset = 0;
+  NPUWARD_RECORD(ReadLog, job, instance, rank, offset)
+};
+
+struct InjectDrill {
+  static constexpr std::string_view type = "injectDrill";
+  using Answer = Done;
+  std::string node;
+  LogicId chip{};
+  std::string code;
+  Duration lasts = 5min;
+  NPUWARD_RECORD(InjectDrill, node, chip, code, lasts)
+};
+
+using Request =
+    std::variant<SubmitJob, CancelJob, SetProcessRecovery, GetJob, ListJobs, ListNodes, ReadLog, InjectDrill>;
+
+}  // namespace npuward
