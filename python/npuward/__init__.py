@@ -1,0 +1,1 @@
+"""The npuward trainer library."""
