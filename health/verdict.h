@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "config/record.h"
@@ -30,6 +31,16 @@ constexpr bool withholds_chip(FaultLevel level) { return level > FaultLevel::sub
 constexpr bool interrupts_job(FaultLevel level) {
   return withholds_chip(level) && level != FaultLevel::pre_separate_npu;
 }
+
+// What npu-smi says of a chip that it can read, least severe first.
+enum class Severity { ok, warning, alarm, critical };
+NPUWARD_NAMES(Severity, "OK", "Warning", "Alarm", "Critical")
+
+// In any letter case. Absent for UNKNOWN, and for any word that we have not met.
+std::optional<Severity> severity_of(std::string_view health);
+
+// The health of a chip that npu-smi used to list.
+inline constexpr std::string_view missing_health = "Missing";
 
 struct Fault {
   std::string code;  // Upper-case hex. Empty for a fault without one, such as a vanished chip.
@@ -74,7 +85,18 @@ struct NodeHealth {
 // "chip 3: 80E20207 SubHealthFault, SoC is running hot", with "(drill)" after a drill's.
 std::string describe_fault(const ChipHealth& chip, const Fault& fault);
 
+// The fault of a chip that has stayed out of npu-smi's table.
+Fault vanished_fault();
+bool has_vanished(const ChipHealth& chip);
+
+// Whether a new job may have the chip. One that npu-smi cannot read has no fault, and is still not usable.
+bool is_usable(const ChipHealth& chip);
+
+// The verdict on a node whose chips have just been read. It also sets each chip's level.
+NodeHealth judge_node(std::vector<ChipHealth> chips);
+
 // Adds a fault to the chip with that logic id, and brings its level and the node's state up to date.
+// An Unknown node stays Unknown.
 void add_fault(NodeHealth& health, LogicId chip, Fault fault);
 
 }  // namespace npuward
