@@ -35,4 +35,11 @@ std::optional<Number> number(std::string_view text, int base = 10) {
   return value;
 }
 
+// Absent for "-", "NA" and -1.
+template <class Id>
+std::optional<Id> id(std::string_view text) {
+  const int value = number(text).value_or(-1);
+  return value >= 0 ? std::optional(Id{value}) : std::nullopt;
+}
+
 }  // namespace npuward::text
