@@ -9,15 +9,15 @@
 
 namespace npuward {
 
-enum class Severity { info, warning };
-NPUWARD_NAMES(Severity, "Normal", "Warning")
+enum class EventKind { normal, warning };
+NPUWARD_NAMES(EventKind, "Normal", "Warning")
 
 struct JobEvent {
   Time time;
-  Severity severity = Severity::info;
+  EventKind kind = EventKind::normal;
   std::string reason;  // One word that scripts can match, such as "Detected" or "Saved".
   std::string message;
-  NPUWARD_RECORD(JobEvent, time, severity, reason, message)
+  NPUWARD_RECORD(JobEvent, time, kind, reason, message)
 };
 
 // Whether a rank that was told to stop got its work out.

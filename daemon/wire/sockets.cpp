@@ -1,0 +1,104 @@
+#include "daemon/wire/sockets.h"
+
+#include <cstring>
+#include <zmq_addon.hpp>
+
+#include "daemon/wire/codec.h"
+#include "daemon/wire/keys.h"
+
+namespace npuward {
+
+void configure_link(zmq::socket_t& socket) {
+  socket.set(zmq::sockopt::linger, 0);
+  socket.set(zmq::sockopt::ipv6, true);
+  socket.set(zmq::sockopt::maxmsgsize, static_cast<std::int64_t>(message_size_limit));
+  // Without these, a peer that lost power would hold its connection for many minutes.
+  socket.set(zmq::sockopt::heartbeat_ivl, 5000);
+  socket.set(zmq::sockopt::heartbeat_timeout, 15000);
+}
+
+Result<Dealer> dial_controller(zmq::context_t& context, const ControllerLink& link, bool queue_while_down) {
+  const auto keys = read_key_file(link.key_file);
+  if (!keys) return fail(keys.error());
+  try {
+    Dealer dealer{zmq::socket_t(context, zmq::socket_type::dealer)};
+    configure_link(dealer.socket);
+    // With IPv6 on, ZeroMQ would try only the first address of a name that has both kinds.
+    dealer.socket.set(zmq::sockopt::ipv6, link.endpoint.find('[') != std::string::npos);
+    dealer.socket.set(zmq::sockopt::immediate, !queue_while_down);
+    dealer.socket.set(zmq::sockopt::reconnect_ivl_max, 1000);
+    dealer.socket.set(zmq::sockopt::curve_serverkey, link.controller_key);
+    dealer.socket.set(zmq::sockopt::curve_publickey, keys->public_key);
+    dealer.socket.set(zmq::sockopt::curve_secretkey, keys->secret_key);
+    dealer.monitor = monitor_socket(context, dealer.socket,
+                                    ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_HANDSHAKE_FAILED_AUTH |
+                                        ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL |
+                                        ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL | ZMQ_EVENT_DISCONNECTED);
+    dealer.socket.connect(link.endpoint);
+    return dealer;
+  } catch (const zmq::error_t& error) {
+    return fail("cannot use the controller's endpoint " + link.endpoint + " and key: " + error.what());
+  }
+}
+
+zmq::socket_t monitor_socket(zmq::context_t& context, zmq::socket_t& socket, int events) {
+  static int monitors = 0;
+  const std::string endpoint = "inproc://monitor-" + std::to_string(++monitors);
+  if (zmq_socket_monitor(socket.handle(), endpoint.c_str(), events) != 0) throw zmq::error_t();
+  zmq::socket_t monitor(context, zmq::socket_type::pair);
+  monitor.set(zmq::sockopt::linger, 0);
+  // A full queue here would block ZeroMQ's I/O thread.
+  monitor.set(zmq::sockopt::rcvhwm, 0);
+  monitor.connect(endpoint);
+  return monitor;
+}
+
+std::optional<LinkEvent> next_link_event(zmq::socket_t& monitor) {
+  std::vector<zmq::message_t> frames;
+  if (!zmq::recv_multipart(monitor, std::back_inserter(frames), zmq::recv_flags::dontwait))
+    return std::nullopt;
+  std::uint16_t kind = 0;
+  std::int32_t value = 0;
+  std::memcpy(&kind, frames.front().data(), sizeof kind);
+  std::memcpy(&value, frames.front().data<char>() + sizeof kind, sizeof value);
+  return LinkEvent{kind, value};
+}
+
+std::string_view handshake_problem(const LinkEvent& event) {
+  switch (event.kind) {
+    case ZMQ_EVENT_HANDSHAKE_FAILED_AUTH:
+      return "the controller does not know this key; add its public key to the controller's configuration";
+    case ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL:
+    case ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL:
+      return "the handshake failed; check the controller's endpoint and public key";
+    default:
+      return {};
+  }
+}
+
+Inbox::Inbox(EventLoop& loop, zmq::socket_t& socket, std::function<void()> receive_one)
+    : loop_(loop),
+      socket_(socket),
+      receive_one_(std::move(receive_one)),
+      readable_(loop.on_readable(socket.get(zmq::sockopt::fd), [this] { drain(); })) {
+  check();
+}
+
+void Inbox::check() {
+  if (pending_check_) return;
+  pending_check_ = loop_.after({}, [this] {
+    pending_check_.reset();
+    drain();
+  });
+}
+
+void Inbox::drain() {
+  // In batches, so that a flood does not starve the rest of the loop.
+  for (int batch = 0; batch < 256; ++batch) {
+    if ((socket_.get(zmq::sockopt::events) & ZMQ_POLLIN) == 0) return;
+    receive_one_();
+  }
+  check();
+}
+
+}  // namespace npuward
