@@ -102,6 +102,19 @@ int replica_count(const JobSpec& spec);
 int npu_count(const JobSpec& spec);
 const Role& role_of(const JobSpec& spec, int replica_index);
 
+constexpr int most_replicas = 20'000;
+constexpr int most_npus_per_replica = 64;
+constexpr int most_retries = 1'000'000;
+constexpr Duration longest_grace_period = 24h;
+
+// "dump, Retry" gives retry, dump, exit: in ladder order, and always ending in exit.
+// For a SubHealthyStrategy or any other single name, see parse_name in config/text.h.
+Result<std::vector<Rung>> parse_recover_strategy(std::string_view text);
+
+// A job's or a project's, as Kubernetes would accept it.
+Result<> check_name(std::string_view name);
+Result<> check_variable_name(std::string_view name);
+
 // What must hold of any job, however it arrives: names, counts and limits.
 Result<> check_job(const JobSpec& spec);
 

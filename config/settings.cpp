@@ -1,0 +1,148 @@
+#include "config/settings.h"
+
+#include <unistd.h>
+
+#include <array>
+#include <climits>
+#include <cstdlib>
+
+#include "config/text.h"
+#include "config/yaml_file.h"
+
+namespace npuward {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::size_t key_length = 40;
+constexpr std::string_view z85_alphabet =
+    "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ.-:+=^!/*?&<>()[]{}@%$#";
+constexpr std::string_view default_port = "7420";
+constexpr int highest_port = 65535;
+constexpr Duration shortest_wait = 10ms;
+
+std::string read_word(const Field& field) {
+  std::string word = field.word();
+  if (word.empty()) field.reject("a value is needed");
+  return word;
+}
+
+fs::path read_path(const Field& field, const fs::path& file) {
+  const std::string path = read_word(field);
+  const char* home = std::getenv("HOME");
+  if (path.starts_with("~/") && home != nullptr) return fs::path(home) / path.substr(2);
+  return fs::absolute(file).parent_path() / path;
+}
+
+std::string read_public_key(const Field& field) {
+  std::string key = field.word();
+  if (key.size() != key_length || key.find_first_not_of(z85_alphabet) != std::string::npos) {
+    field.reject("expected the 40 characters that `npuward keygen` printed, in quotes");
+  }
+  return key;
+}
+
+// "host", "host:port" or "tcp://host:port"
+std::string read_endpoint(const Field& field) {
+  std::string address = read_word(field);
+  if (const auto scheme_end = address.find("://"); scheme_end != std::string::npos) {
+    if (!same_word(address.substr(0, scheme_end), "tcp")) field.reject("write it like tcp://host:7420");
+    address.erase(0, scheme_end + 3);
+  }
+  const auto colon = address.rfind(':');
+  if (address.empty() || colon == 0) field.reject("write it like tcp://host:7420");
+  if (colon == std::string::npos || address.ends_with(']')) {
+    address.append(":").append(default_port);
+  } else if (const auto port = parse_integer(address.substr(colon + 1), 1, highest_port); !port) {
+    field.reject("the port " + port.error());
+  }
+  return "tcp://" + address;
+}
+
+ControllerLink read_link(const Field& root, const fs::path& file) {
+  const Field controller = root["controller"];
+  return {.endpoint = read_endpoint(controller["endpoint"]),
+          .controller_key = read_public_key(controller["key"]),
+          .key_file = read_path(root["keyFile"], file)};
+}
+
+ProbeSettings read_probe(const Field& probe, const fs::path& file) {
+  ProbeSettings settings;
+  if (const Field program = probe["npuSmi"]) {
+    settings.npu_smi = program.word();
+    if (settings.npu_smi.find('/') != std::string::npos) settings.npu_smi = read_path(program, file);
+  }
+  if (const Field interval = probe["interval"]) settings.interval = interval.duration(shortest_wait);
+  if (const Field timeout = probe["timeout"]) settings.timeout = timeout.duration(shortest_wait);
+  return settings;
+}
+
+std::string host_name() {
+  std::array<char, HOST_NAME_MAX + 1> name{};
+  ::gethostname(name.data(), name.size() - 1);
+  return name.data();
+}
+
+Principal read_user(const Field& user) {
+  constexpr auto roles = std::to_array<std::string_view>({"viewer", "user", "operator"});
+  Principal principal{.name = user.key(), .run_as = user.key()};
+  if (const Field role = user["role"]) {
+    principal.access =
+        *named<Access>(roles.at(role.as([&](auto typed) { return parse_word(typed, roles); })));
+  }
+  if (const Field run_as = user["runAs"]) {
+    principal.run_as = read_word(run_as);
+  } else if (principal.name == "root" && principal.access != Access::viewer) {
+    user.reject("name the account for this user's jobs with runAs; root is never the default");
+  }
+  return principal;
+}
+
+void add_principal(ControllerSettings& settings, const Field& key, const Principal& principal) {
+  const auto [place, added] = settings.principals.emplace(read_public_key(key), principal);
+  if (!added) key.reject(place->second.name + " has the same key; each needs its own");
+}
+
+template <class Settings>
+Result<Settings> load(const fs::path& file, void (*read)(const Field&, const fs::path&, Settings&)) {
+  Settings settings;
+  const auto loaded = read_settings_file(file, [&](const Field& root) { read(root, file, settings); });
+  if (!loaded) return fail(loaded.error());
+  return settings;
+}
+
+void read_agent(const Field& root, const fs::path& file, AgentSettings& settings) {
+  settings.node = root["node"] ? read_word(root["node"]) : host_name();
+  settings.address = root["address"] ? read_word(root["address"]) : settings.node;
+  if (const Field directory = root["stateDirectory"]) settings.state_directory = read_path(directory, file);
+  settings.probe = read_probe(root["probe"], file);
+  settings.link = read_link(root, file);
+}
+
+void read_controller(const Field& root, const fs::path& file, ControllerSettings& settings) {
+  if (const Field cluster = root["cluster"]) settings.cluster = read_word(cluster);
+  if (const Field listen = root["listen"]) settings.listen = read_endpoint(listen);
+  if (const Field directory = root["stateDirectory"]) settings.state_directory = read_path(directory, file);
+  if (const Field timeout = root["nodeTimeout"]) settings.node_timeout = timeout.duration(1s);
+  for (const Field& node : root["nodes"].entries()) {
+    add_principal(settings, node, {.name = node.key(), .access = Access::node});
+  }
+  for (const Field& user : root["users"].entries()) add_principal(settings, user["key"], read_user(user));
+  settings.key_file = read_path(root["keyFile"], file);
+}
+
+void read_cli(const Field& root, const fs::path& file, CliSettings& settings) {
+  if (const Field project = root["project"]) settings.project = read_word(project);
+  if (const Field confirm = root["confirmDrills"]) settings.confirm_drills = confirm.as(parse_switch);
+  settings.link = read_link(root, file);
+}
+
+}  // namespace
+
+Result<AgentSettings> load_agent_settings(const fs::path& file) { return load(file, read_agent); }
+Result<ControllerSettings> load_controller_settings(const fs::path& file) {
+  return load(file, read_controller);
+}
+Result<CliSettings> load_cli_settings(const fs::path& file) { return load(file, read_cli); }
+
+}  // namespace npuward
