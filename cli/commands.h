@@ -1,0 +1,24 @@
+#pragma once
+
+#include "cli/command_line.h"
+
+namespace npuward {
+
+// Each is in the file of its name.
+void add_agent(Command& root);
+void add_cancel(Command& root);
+void add_controller(Command& root);
+void add_describe(Command& root);
+void add_drill(Command& root);
+void add_jobs(Command& root);
+void add_keygen(Command& root);
+void add_logs(Command& root);
+void add_nodes(Command& root);
+void add_probe(Command& root);
+void add_sandbox(Command& root);
+void add_set(Command& root);
+void add_submit(Command& root);
+void add_validate(Command& root);
+void add_wait(Command& root);
+
+}  // namespace npuward

@@ -1,0 +1,32 @@
+#include <exception>
+
+#include "cli/commands.h"
+#include "cli/terminal.h"
+
+namespace npuward {
+namespace {
+
+int execute(const std::vector<std::string>& arguments) {
+  Command root("npuward", "Keeps distributed training alive on Ascend NPU nodes.");
+  root.subcommand("run", "Start a training script as torchrun does, and keep it running");
+  for (const auto add : {add_probe, add_validate, add_submit, add_wait, add_logs, add_cancel, add_jobs,
+                         add_nodes, add_describe, add_set, add_drill, add_sandbox, add_keygen}) {
+    add(root);
+  }
+  return root.execute(arguments);
+}
+
+}  // namespace
+}  // namespace npuward
+
+int main(int count, char** arguments) {
+  try {
+    return npuward::execute({arguments + 1, arguments + count});
+  } catch (const npuward::CommandError& error) {
+    npuward::print_error(error.reason);
+    return error.status;
+  } catch (const std::exception& error) {
+    npuward::print_error(error.what());
+    return npuward::exit_failure;
+  }
+}
