@@ -55,7 +55,8 @@ bool same_word(std::string_view typed, std::string_view word) {
 }
 
 std::string in_quotes(std::string_view text) {
-  return fmt::format("\"{:.{}}{}\"", text, longest_quotation, text.size() > longest_quotation ? "..." : "");
+  const std::string start = fmt::format("{:.{}}", text, longest_quotation);
+  return fmt::format("{:?}{}", start, start.size() < text.size() ? "..." : "");
 }
 
 std::string suggestion(std::string_view typed, std::span<const std::string_view> words) {

@@ -15,7 +15,7 @@ namespace npuward {
 std::string_view without_outer_spaces(std::string_view text);
 std::string in_lower_case(std::string_view text);
 bool same_word(std::string_view typed, std::string_view word);
-// In double quotes, and cut short if it would swamp a message.
+// In double quotes, with invisible characters spelt out, and cut short if it would swamp a message.
 std::string in_quotes(std::string_view text);
 
 // `; did you mean "x"?` when one of the words is close to what was typed, else empty.

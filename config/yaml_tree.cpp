@@ -133,6 +133,17 @@ class TreeBuilder : public YAML::EventHandler {
   std::size_t bytes_ = 0;
 };
 
+// Quotes the line, since the cause is often a character that an editor does not show.
+YamlError syntax_error(std::string_view bytes, const YAML::Exception& error) {
+  std::istringstream lines{std::string(bytes)};
+  std::string line;
+  for (int number = 0; number <= error.mark.line && std::getline(lines, line);) ++number;
+  const bool is_tab_indented = line.find('\t') < line.find_first_not_of(" \t");
+  return {error.mark.line + 1,
+          fmt::format("this is not valid YAML ({}): {}",
+                      is_tab_indented ? "indent with spaces, not tabs" : error.msg, in_quotes(line))};
+}
+
 }  // namespace
 
 std::vector<YamlNode> parse_yaml_documents(std::string_view bytes) {
@@ -143,7 +154,7 @@ std::vector<YamlNode> parse_yaml_documents(std::string_view bytes) {
     while (parser.HandleNextDocument(builder)) {
     }
   } catch (const YAML::Exception& error) {
-    throw YamlError{error.mark.line + 1, "this is not valid YAML: " + error.msg};
+    throw syntax_error(bytes, error);
   }
   return std::move(builder.documents);
 }
