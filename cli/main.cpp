@@ -1,16 +1,20 @@
 #include <exception>
 
 #include "cli/commands.h"
+#include "cli/run.h"
 #include "cli/terminal.h"
 
 namespace npuward {
 namespace {
 
 int execute(const std::vector<std::string>& arguments) {
+  if (!arguments.empty() && arguments.front() == "run")
+    return run_command({arguments.begin() + 1, arguments.end()});
   Command root("npuward", "Keeps distributed training alive on Ascend NPU nodes.");
   root.subcommand("run", "Start a training script as torchrun does, and keep it running");
-  for (const auto add : {add_probe, add_validate, add_submit, add_wait, add_logs, add_cancel, add_jobs,
-                         add_nodes, add_describe, add_set, add_drill, add_sandbox, add_keygen}) {
+  for (const auto add :
+       {add_probe, add_validate, add_submit, add_wait, add_logs, add_cancel, add_jobs, add_nodes,
+        add_describe, add_set, add_drill, add_sandbox, add_keygen, add_agent, add_controller}) {
     add(root);
   }
   return root.execute(arguments);

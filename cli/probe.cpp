@@ -44,14 +44,7 @@ void fill(Page& page, const NodeHealth& health) {
 }
 
 int probe(const Options& options) {
-  EventLoop loop;
-  Prober prober(loop, options.settings, {});
-  NodeHealth health;
-  prober.read([&](const NodeHealth& reading) {
-    health = reading;
-    loop.stop();
-  });
-  loop.run();
+  const NodeHealth health = read_health_once(options.settings);
   report(options.format, health, fill);
   return static_cast<int>(health.state);
 }

@@ -77,12 +77,6 @@ ProbeSettings read_probe(const Field& probe, const fs::path& file) {
   return settings;
 }
 
-std::string host_name() {
-  std::array<char, HOST_NAME_MAX + 1> name{};
-  ::gethostname(name.data(), name.size() - 1);
-  return name.data();
-}
-
 Principal read_user(const Field& user) {
   constexpr auto roles = std::to_array<std::string_view>({"viewer", "user", "operator"});
   Principal principal{.name = user.key(), .run_as = user.key()};
@@ -144,5 +138,11 @@ Result<ControllerSettings> load_controller_settings(const fs::path& file) {
   return load(file, read_controller);
 }
 Result<CliSettings> load_cli_settings(const fs::path& file) { return load(file, read_cli); }
+
+std::string host_name() {
+  std::array<char, HOST_NAME_MAX + 1> name{};
+  ::gethostname(name.data(), name.size() - 1);
+  return name.data();
+}
 
 }  // namespace npuward

@@ -62,4 +62,6 @@ Result<AgentSettings> load_agent_settings(const std::filesystem::path& file);
 Result<ControllerSettings> load_controller_settings(const std::filesystem::path& file);
 Result<CliSettings> load_cli_settings(const std::filesystem::path& file);
 
+std::string host_name();
+
 }  // namespace npuward

@@ -88,4 +88,9 @@ void add_fault(NodeHealth& health, LogicId chip, Fault fault) {
   if (health.state != NodeState::unknown) health = judge_node(std::move(health.chips));
 }
 
+bool same_verdict(const NodeHealth& one, const NodeHealth& other) {
+  return one.state == other.state &&
+         std::ranges::equal(one.chips, other.chips, {}, &ChipHealth::faults, &ChipHealth::faults);
+}
+
 }  // namespace npuward

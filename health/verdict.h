@@ -99,4 +99,7 @@ NodeHealth judge_node(std::vector<ChipHealth> chips);
 // An Unknown node stays Unknown.
 void add_fault(NodeHealth& health, LogicId chip, Fault fault);
 
+// The same state and the same faults on each chip, whatever the figures.
+bool same_verdict(const NodeHealth& one, const NodeHealth& other);
+
 }  // namespace npuward

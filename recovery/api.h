@@ -34,7 +34,8 @@ struct PodView {
   std::string role;
   std::vector<LogicId> chips;
   std::vector<RankView> ranks;
-  NPUWARD_RECORD(PodView, index, node, instance, role, chips, ranks)
+  bool warm = false;  // Every rank has a standby interpreter ready.
+  NPUWARD_RECORD(PodView, index, node, instance, role, chips, ranks, warm)
 };
 
 struct JobSummary {

@@ -164,11 +164,11 @@ struct RankStatus {
   bool started_warm = false;
   bool recoverable = false;
   bool holds_state = false;
-  bool overdue = false;  // It missed the deadline to leave.
-  bool lacks_sigterm_handler = false;
+  bool overdue = false;                 // It missed the deadline to leave.
+  std::optional<bool> handles_sigterm;  // Absent while it may yet install a handler.
   std::optional<Standstill> standstill;
   NPUWARD_RECORD(RankStatus, rank, pid, phase, started_warm, recoverable, holds_state, overdue,
-                 lacks_sigterm_handler, standstill)
+                 handles_sigterm, standstill)
 };
 
 // Where the ranks took up training in this generation.

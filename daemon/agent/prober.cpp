@@ -104,4 +104,16 @@ Prober::~Prober() = default;
 
 void Prober::read(std::function<void(const NodeHealth&)> done) { reading_->start(std::move(done)); }
 
+NodeHealth read_health_once(const ProbeSettings& settings) {
+  EventLoop loop;
+  Prober prober(loop, settings, {});
+  NodeHealth health;
+  prober.read([&](const NodeHealth& reading) {
+    health = reading;
+    loop.stop();
+  });
+  loop.run();
+  return health;
+}
+
 }  // namespace npuward

@@ -24,4 +24,7 @@ class Prober {
   std::unique_ptr<Reading> reading_;
 };
 
+// One reading, on a loop of its own.
+NodeHealth read_health_once(const ProbeSettings& settings);
+
 }  // namespace npuward

@@ -42,11 +42,13 @@ Result<> write_all(int fd, std::string_view bytes) {
   return {};
 }
 
-Result<> replace_file(const std::filesystem::path& file, std::string_view bytes, mode_t mode) {
+Result<> replace_file(const std::filesystem::path& file, std::string_view bytes, mode_t mode,
+                      Durability durability) {
   const std::string draft = file.string() + ".new";
   const auto fd = open_file(draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW, mode);
   if (!fd) return fail(fd.error());
-  if (!write_all(fd->get(), bytes) || ::fsync(fd->get()) != 0 || ::rename(draft.c_str(), file.c_str()) != 0) {
+  if (!write_all(fd->get(), bytes) || (durability == Durability::synced && ::fsync(fd->get()) != 0) ||
+      ::rename(draft.c_str(), file.c_str()) != 0) {
     return fail_errno("cannot write " + file.string());
   }
   return {};

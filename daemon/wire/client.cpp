@@ -31,7 +31,8 @@ struct Client::Connection {
       if (zmq::message_t frame; line.socket.recv(frame, zmq::recv_flags::dontwait)) {
         auto reply = decode<NumberedReply>(frame.to_string_view());
         if (!reply) return fail(reply.error());
-        if (reply->number == last_number) return std::move(reply->reply);
+        // A request that could not be read is answered under number 0.
+        if (reply->number == last_number || reply->number == 0) return std::move(reply->reply);
       }
       while (const auto event = next_link_event(line.monitor)) {
         if (event->kind == ZMQ_EVENT_DISCONNECTED) return fail("lost the connection to " + controller);

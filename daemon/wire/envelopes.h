@@ -26,7 +26,8 @@ struct NumberedReply {
 struct HandOver {
   static constexpr std::string_view type = "handOver";
   RankCommand ranks;
-  NPUWARD_RECORD(HandOver, ranks)
+  unsigned umask = 022;
+  NPUWARD_RECORD(HandOver, ranks, umask)
 };
 
 struct Interrupt {
@@ -48,7 +49,8 @@ struct LauncherRecord {
   std::string job;
   std::vector<AssignedChip> chips;
   unsigned uid = 0;
-  NPUWARD_RECORD(LauncherRecord, job, chips, uid)
+  std::string boot;  // Pids and start times repeat from one boot to the next.
+  NPUWARD_RECORD(LauncherRecord, job, chips, uid, boot)
 };
 
 }  // namespace npuward

@@ -1,0 +1,41 @@
+#pragma once
+
+// The command line of `npuward run`: torchrun's, and a few flags of our own.
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "config/job_spec.h"
+#include "config/settings.h"
+
+namespace npuward {
+
+struct RunFlags {
+  RunFlags();
+
+  bool help = false;
+  std::vector<std::string> script;  // And its arguments.
+  bool as_module = false;
+  bool no_python = false;
+  std::string ranks_per_node;  // A number, auto, cpu or npu. Empty: not given.
+  std::optional<int> most_nodes;
+  std::optional<int> store_port;
+  std::string role = "default";
+  std::string run_id = "none";
+  std::string log_directory;
+
+  std::optional<std::string> npu_smi;
+  Duration probe_interval = ProbeSettings{}.interval;
+  std::vector<std::string> preload{"torch", "torch._dynamo"};
+  std::string report_file;
+  JobPolicy policy;
+  std::vector<std::string> policy_flags;  // Those given, which a cluster job's own policy overrides.
+};
+
+// As torchrun does, it takes each flag's default from a variable: PET_NPROC_PER_NODE for --nproc-per-node.
+Result<RunFlags> parse_run_flags(const std::vector<std::string>& arguments, const Environment& environment);
+
+std::string run_help();
+
+}  // namespace npuward

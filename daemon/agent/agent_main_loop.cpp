@@ -1,0 +1,61 @@
+#include "daemon/agent/agent_main_loop.h"
+
+#include <spdlog/spdlog.h>
+
+#include <csignal>
+
+#include "daemon/agent/agent_service.h"
+#include "daemon/io/files.h"
+#include "daemon/wire/codec.h"
+#include "daemon/wire/sockets.h"
+
+namespace npuward {
+
+Result<> run_agent(const AgentSettings& settings) {
+  const auto lock = lock_directory(settings.state_directory);
+  if (!lock) return fail(lock.error());
+  zmq::context_t context;
+  // Reports describe the present, so none is queued while the controller is away.
+  auto dealer = dial_controller(context, settings.link, false);
+  if (!dealer) return fail(dealer.error());
+
+  EventLoop loop;
+  std::optional<Inbox> inbox;
+  AgentService service(loop, settings, false, [&](const FromAgent& message) {
+    dealer->socket.send(zmq::buffer(encode(message)), zmq::send_flags::dontwait);
+    inbox->check();
+  });
+  if (auto opened = service.open(); !opened) return opened;
+  inbox.emplace(loop, dealer->socket, [&] {
+    zmq::message_t frame;
+    if (!dealer->socket.recv(frame, zmq::recv_flags::dontwait)) return;
+    decode<ToAgent>(frame.to_string_view())
+        .map([&](ToAgent&& message) { service.receive(std::move(message)); })
+        .or_else(
+            [](const std::string& why) { spdlog::warn("dropped a message from the controller: {}", why); });
+  });
+
+  std::string_view last_said;
+  const Inbox link_events(loop, dealer->monitor, [&] {
+    const auto event = next_link_event(dealer->monitor);
+    if (!event) return;
+    constexpr std::string_view connected = "connected";
+    std::string_view news = handshake_problem(*event);
+    if (event->kind == ZMQ_EVENT_DISCONNECTED && last_said == connected)
+      news = "disconnected; training continues";
+    if (event->kind == ZMQ_EVENT_HANDSHAKE_SUCCEEDED) {
+      news = connected;
+      service.controller_reached();
+    }
+    if (!news.empty() && std::exchange(last_said, news) != news)
+      spdlog::info("controller {}: {}", settings.link.endpoint, news);
+  });
+
+  const Subscription signals = loop.on_signal({SIGTERM, SIGINT}, [&](int) { loop.stop(); });
+  spdlog::info("agent of {} started", settings.node);
+  loop.run();
+  spdlog::info("agent stopped; training continues");
+  return {};
+}
+
+}  // namespace npuward

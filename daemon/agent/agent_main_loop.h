@@ -1,0 +1,10 @@
+#pragma once
+
+#include "config/settings.h"
+
+namespace npuward {
+
+// Runs until SIGTERM or SIGINT, which leave training running.
+Result<> run_agent(const AgentSettings& settings);
+
+}  // namespace npuward

@@ -1,0 +1,70 @@
+#include "daemon/controller/controller_main_loop.h"
+
+#include <spdlog/spdlog.h>
+#include <sys/stat.h>
+
+#include <csignal>
+
+#include "daemon/controller/server.h"
+#include "daemon/io/files.h"
+#include "daemon/wire/keys.h"
+
+namespace npuward {
+namespace {
+
+void log_history(const controller::AppendHistory& history) {
+  for (const JobEvent& event : history.chronicle.events) {
+    spdlog::log(event.kind == EventKind::warning ? spdlog::level::warn : spdlog::level::info,
+                "job {}: {}: {}", history.name, event.reason, event.message);
+  }
+}
+
+void log_node_change(const controller::NodeChanged& changed) {
+  spdlog::log(changed.health.state == NodeState::healthy ? spdlog::level::info : spdlog::level::warn,
+              "node {}: {}: {}", changed.node, name_of(changed.health.state), changed.health.reason);
+}
+
+}  // namespace
+
+Result<> run_controller(const ControllerSettings& settings) {
+  // The database holds jobs' commands and variables.
+  ::umask(0077);
+  const auto lock = lock_directory(settings.state_directory);
+  if (!lock) return fail(lock.error());
+  const auto keys = read_key_file(settings.key_file);
+  if (!keys) return fail(keys.error());
+  auto store = Store::open(settings.state_directory / "npuward.db");
+  if (!store) return fail(store.error());
+
+  EventLoop loop;
+  auto start = store->begin_term(loop.now());
+  if (!start) return fail(start.error());
+  start->node_timeout = settings.node_timeout;
+  for (const auto& [key, principal] : settings.principals) {
+    if (principal.access == Access::node) start->nodes.push_back(principal.name);
+  }
+
+  Result<> outcome;
+  std::optional<Server> server;
+  ControllerService service(loop, std::move(*store), std::move(*start),
+                            {.to_node = [&](const std::string& node,
+                                            const ToAgent& message) { server->send_to_node(node, message); },
+                             .on_history = log_history,
+                             .on_node_change = log_node_change,
+                             .on_fatal =
+                                 [&](std::string why) {
+                                   outcome = fail(std::move(why));
+                                   loop.stop();
+                                 }});
+  try {
+    server.emplace(loop, settings, keys->secret_key, service);
+  } catch (const zmq::error_t& error) {
+    return fail("cannot listen on " + settings.listen + ": " + error.what());
+  }
+  const Subscription signals = loop.on_signal({SIGTERM, SIGINT}, [&](int) { loop.stop(); });
+  spdlog::info("controller of {} listening on {}", settings.cluster, settings.listen);
+  loop.run();
+  return outcome;
+}
+
+}  // namespace npuward

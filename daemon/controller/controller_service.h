@@ -1,0 +1,45 @@
+#pragma once
+
+#include "daemon/controller/store.h"
+#include "daemon/io/core_driver.h"
+#include "daemon/io/worker.h"
+
+namespace npuward {
+
+// Carries out what the controller's core decides, over any links to agents and users.
+class ControllerService {
+ public:
+  struct Outlets {
+    std::function<void(const std::string& node, ToAgent)> to_node;
+    std::function<void(const controller::AppendHistory&)> on_history;
+    std::function<void(const controller::NodeChanged&)> on_node_change;
+    std::function<void(std::string why)> on_fatal;
+  };
+  ControllerService(EventLoop& loop, Store store, controller::Core::Start start, Outlets outlets);
+
+  void receive(const std::string& node, FromAgent message);
+  void disconnected(const std::string& node) { driver_.notify(controller::NodeDisconnected{node}); }
+  // `answer` is called at most once.
+  void ask(const Principal& principal, Request request, std::function<void(Reply)> answer);
+
+ private:
+  struct Question {
+    std::function<void(Reply)> answer;
+    std::string passed_to;  // The one node that may answer it.
+  };
+  void perform(controller::Persist& persist);
+  void perform(controller::Send& send);
+  void perform(controller::Answer& answer);
+  void perform(controller::AppendHistory& history);
+  void perform(controller::NodeChanged& changed) const { outlets_.on_node_change(changed); }
+  void answer(Ticket ticket, Reply reply);
+
+  Store store_;
+  Outlets outlets_;
+  CoreDriver<controller::Core, controller::Event, controller::Action> driver_;
+  std::map<Ticket, Question> questions_;
+  Ticket tickets_ = 0;
+  Worker disk_;
+};
+
+}  // namespace npuward

@@ -1,0 +1,23 @@
+#pragma once
+
+// A subreaper's view of its descendants: orphans become its children, so none can slip away.
+
+#include <sys/types.h>
+
+#include <set>
+#include <vector>
+
+#include "recovery/launcher/events.h"
+
+namespace npuward {
+
+// Parents first, leaving out the subtrees of `except`.
+std::vector<pid_t> list_descendants(const std::set<pid_t>& except);
+
+// SIGKILL to each of them. True if there were none.
+bool kill_descendants(const std::set<pid_t>& except);
+
+// Can block on a process that is stuck in a driver, so keep it off the event loop.
+std::vector<launcher::ProcessInfo> inspect_descendants(const std::set<pid_t>& except);
+
+}  // namespace npuward

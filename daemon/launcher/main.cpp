@@ -1,0 +1,37 @@
+// npuward-launcher INSTANCE AGENT_SOCKET ADDRESS LOG_DIRECTORY [--tied]: started by the agent, never by hand.
+
+#include <csignal>
+#include <cstdio>
+
+#include "daemon/io/unix_socket.h"
+#include "daemon/launcher/keeper.h"
+#include "daemon/launcher/launcher_service.h"
+
+namespace npuward {
+namespace {
+
+int run_launcher(const LauncherOptions& options) {
+  std::signal(SIGPIPE, SIG_IGN);
+  const std::string hand_over_address = "@npuward/" + options.instance;
+  auto listener = listen_unix(hand_over_address);
+  if (!listener) {
+    std::fprintf(stderr, "npuward-launcher: %s\n", listener.error().c_str());
+    return EXIT_FAILURE;
+  }
+  EventLoop loop;
+  LauncherService service(loop, options, std::move(*listener), hand_over_address);
+  loop.run();
+  return EXIT_SUCCESS;
+}
+
+}  // namespace
+}  // namespace npuward
+
+int main(int count, char** arguments) {
+  if (count < 5) {
+    std::fputs("npuward-launcher is started by the npuward agent; use `npuward run` instead\n", stderr);
+    return 64;
+  }
+  const npuward::LauncherOptions options{arguments[1], arguments[2], arguments[3], arguments[4], count > 5};
+  return npuward::keep([&] { return npuward::run_launcher(options); });
+}

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "config/job_spec.h"
+
+namespace npuward {
+
+// Has the replica's launcher run the ranks, with our output, and gives the status to exit with.
+Result<int> hand_over(const std::string& launcher_address, const RankCommand& ranks);
+
+}  // namespace npuward

@@ -1,0 +1,1 @@
+"""The programs that a launcher runs in the job's own interpreter."""

@@ -1,0 +1,230 @@
+#include "recovery/controller/controller_core.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "recovery/controller/lifecycle.h"
+#include "recovery/controller/orders.h"
+#include "recovery/overloaded.h"
+
+namespace npuward::controller {
+namespace {
+
+constexpr Duration round_interval = 250ms;
+constexpr Duration own_stall = 2s;
+constexpr Duration resend_after = 500ms;
+constexpr Duration persist_retry_delay = 1s;
+// Beyond any that a record holds, so that no launcher takes these orders for stale.
+constexpr int release_revision = std::numeric_limits<int>::max() - 1;
+constexpr int forget_revision = release_revision + 1;
+
+}  // namespace
+
+Core::Core(Time now, Start start)
+    : now_(now), next_round_(now), stamp_{.life = start.term}, fleet_(start.node_timeout) {
+  for (const std::string& name : start.nodes) fleet_.enlist(now, name);
+  const auto load_job = [&](const JobRecord& job) {
+    jobs_[job.uuid] = {.record = job, .stored = job};
+    std::string& newest = newest_by_name_[{job.spec.project, job.spec.name}];
+    if (newest.empty() || jobs_[newest].record.ended.value_or(Time::max()) < job.ended.value_or(Time::max()))
+      newest = job.uuid;
+    if (!job.ended) live_jobs_.insert(job.uuid);
+    for (const InstanceRecord& instance : job.instances)
+      fleet_.enlist(now, instance.node).claims[instance.id] = {job.uuid, instance.chips};
+    return &journal_of(job);
+  };
+  const auto load_node = [&](const NodeRecord& node) {
+    return &journal_of(fleet_.enlist(now, node.name).record = node);
+  };
+  for (const auto& [version, record] : start.records)
+    *std::visit(Overloaded{load_job, load_node}, record) = {.version = version};
+  unsaved_.clear();
+}
+
+void Core::notice_own_stall(Time now) {
+  if (now - now_ > own_stall) fleet_.forgive_silence(now);
+  now_ = now;
+}
+
+void Core::handle(Time now, Event event) {
+  notice_own_stall(now);
+  std::visit([this](auto& specific) { on(specific); }, event);
+}
+
+void Core::on(NodeReported& reported) {
+  Node& node = fleet_.enlist(now_, reported.node);
+  if (reported.report.stamp.life != node.report.stamp.life) sent_.erase(reported.node);
+  fleet_.accept(now_, node, std::move(reported.report));
+  nodes_to_order_.insert(reported.node);
+}
+
+void Core::on(NodeDisconnected& disconnected) {
+  if (Node* node = fleet_.find(disconnected.node))
+    fleet_.lose_contact(*node, "its agent's connection closed");
+}
+
+void Core::on(Asked& asked) {
+  const bool is_user = asked.principal.access != Access::node;
+  auto served = is_user
+                    ? std::visit([&](const auto& request) { return serve(asked, request); }, asked.request)
+                    : fail("a node's key cannot make requests");
+  if (!served) {
+    actions_.emplace_back(Answer{asked.ticket, Refused{served.error()}});
+  } else if (*served) {
+    actions_.emplace_back(Answer{asked.ticket, std::move(**served)});
+  }
+}
+
+void Core::on(Persisted& persisted) {
+  Journal& journal = journals_.at(persisted.key);
+  auto record = std::exchange(journal.in_flight, std::nullopt);
+  if (!persisted.succeeded || !record) {
+    change(persisted.key).retry_at = now_ + persist_retry_delay;
+    return;
+  }
+  ++journal.version;
+  if (auto* job = std::get_if<JobRecord>(&*record)) {
+    auto& stored = jobs_.at(job->uuid).stored;
+    for (const JobRecord* version : {job, stored ? &*stored : job}) {
+      for (const InstanceRecord& instance : version->instances) nodes_to_order_.insert(instance.node);
+    }
+    stored = std::move(*job);
+  }
+  std::ranges::move(std::exchange(journal.held_for_flight, {}), std::back_inserter(actions_));
+}
+
+Core::Journal& Core::change(const std::string& key) {
+  unsaved_.insert(key);
+  return journals_[key];
+}
+
+void Core::look_at(JobEntry& entry, const std::function<void(Job&)>& act) {
+  JobRecord& record = entry.record;
+  const JobRecord before = record;
+  Chronicle chronicle;
+  Job job(now_, record, fleet_, chronicle);
+  act(job);
+  advance(job, entry.slow);
+  wakes_[record.uuid] = job.wake();
+  if (job.wake() == Time::max()) wakes_.erase(record.uuid);
+  if (record.ended) live_jobs_.erase(record.uuid);
+  if (record == before && chronicle.events.empty()) return;
+
+  // What is learnt about an incident after it has closed goes into the history too.
+  if (record.incident && record.incident != before.incident &&
+      record.incident->outcome != IncidentOutcome::open) {
+    chronicle.incidents.push_back(*record.incident);
+  }
+  Journal& journal = journal_of(record);
+  if (!chronicle.events.empty() || !chronicle.incidents.empty()) {
+    journal.held.emplace_back(AppendHistory{record.uuid, record.spec.name, std::move(chronicle)});
+  }
+}
+
+std::vector<Action> Core::decide(Time now) {
+  notice_own_stall(now);
+  if (now >= next_round_) {
+    next_round_ = now + round_interval;
+    fleet_.expire(now);
+  }
+  notice_node_changes();
+  advance_jobs();
+  for (const std::string& name : fleet_.take_edited()) journal_of(fleet_.enlist(now, name).record);
+  persist_changes();
+  for (const std::string& name : std::exchange(nodes_to_order_, {})) send_orders(fleet_.enlist(now, name));
+  return std::exchange(actions_, {});
+}
+
+Time Core::next_deadline() const {
+  Time deadline = next_round_;
+  for (const auto& [job, wake] : wakes_) deadline = std::min(deadline, wake);
+  return deadline;
+}
+
+void Core::notice_node_changes() {
+  const std::set<std::string> changed = fleet_.take_changed();
+  for (const std::string& name : changed) {
+    const Node& node = fleet_.enlist(now_, name);
+    due_jobs_.merge(node.jobs());
+    const std::pair verdict(node.health.state, node.health.reason);
+    if (std::exchange(announced_[name], verdict) != verdict)
+      actions_.emplace_back(NodeChanged{name, node.health});
+  }
+  if (changed.empty()) return;
+  // Any change may have made room for a job that waits, or that could use a spare.
+  for (const std::string& uuid : live_jobs_) {
+    const JobRecord& job = jobs_.at(uuid).record;
+    const bool wants_spare =
+        std::ranges::find(job.noted, "no spare") != job.noted.end() || job.spec.policy.standby_replicas > 0;
+    if (job.phase == Phase::placing || job.phase == Phase::regrouping || wants_spare) due_jobs_.insert(uuid);
+  }
+}
+
+void Core::advance_jobs() {
+  for (const auto& [uuid, wake] : wakes_) {
+    if (now_ >= wake) due_jobs_.insert(uuid);
+  }
+  std::vector<JobEntry*> due;
+  for (const std::string& uuid : std::exchange(due_jobs_, {})) due.push_back(&jobs_.at(uuid));
+  // A job that has run comes before one that has not.
+  std::ranges::stable_sort(due, {}, [](const JobEntry* entry) {
+    return std::pair(entry->record.generation.number == 0, entry->record.submitted);
+  });
+  for (JobEntry* entry : due) look_at(*entry, [](Job&) {});
+}
+
+void Core::persist_changes() {
+  std::erase_if(unsaved_, [this](const std::string& key) {
+    Journal& journal = journals_.at(key);
+    if (journal.in_flight || now_ < journal.retry_at) return false;
+    const std::string name = key.substr(key.find('/') + 1);
+    journal.in_flight =
+        key.starts_with("job/") ? Record(jobs_.at(name).record) : Record(fleet_.enlist(now_, name).record);
+    std::ranges::move(std::exchange(journal.held, {}), std::back_inserter(journal.held_for_flight));
+    actions_.emplace_back(Persist{key, {journal.version + 1, *journal.in_flight}});
+    return true;
+  });
+}
+
+void Core::send_orders(const Node& node) {
+  if (node.contact != Contact::heard) return;
+  std::set<std::string> job_ids = node.jobs();
+  for (const InstanceStatus& status : node.report.instances) job_ids.insert(status.job);
+  std::set<std::string> recorded;
+  for (const std::string& uuid : job_ids) {
+    const auto entry = jobs_.find(uuid);
+    if (entry == jobs_.end() || !entry->second.stored) continue;
+    for (const InstanceRecord& instance : entry->second.stored->instances) {
+      if (instance.node != node.record.name) continue;
+      recorded.insert(instance.id);
+      const InstanceStatus* status = node.status_of(instance.id);
+      if (status != nullptr &&
+          (status->revision == instance.revision || status->phase == InstancePhase::gone))
+        continue;
+      send_order(node, order_for(*entry->second.stored, instance, node.report.address));
+    }
+  }
+  for (const InstanceStatus& status : node.report.instances) {
+    const bool is_gone = status.phase == InstancePhase::gone;
+    // What runs for a job that we have no record of is not ours to end.
+    if (recorded.contains(status.instance) ||
+        (!is_gone && (!jobs_.contains(status.job) || status.revision == release_revision)))
+      continue;
+    recorded.insert(status.instance);
+    send_order(node, {.instance = status.instance,
+                      .job = status.job,
+                      .revision = is_gone ? forget_revision : release_revision,
+                      .directive = {.goal = is_gone ? Goal::forget : Goal::release}});
+  }
+  std::erase_if(sent_[node.record.name], [&](const auto& entry) { return !recorded.contains(entry.first); });
+}
+
+void Core::send_order(const Node& node, const InstanceOrder& order) {
+  Sent& sent = sent_[node.record.name][order.instance];
+  if (sent.revision == order.revision && now_ - sent.at < resend_after) return;
+  sent = {order.revision, now_};
+  ++stamp_.sequence;
+  actions_.emplace_back(Send{node.record.name, NodeOrder{stamp_, node.report.stamp.life, order}});
+}
+
+}  // namespace npuward::controller

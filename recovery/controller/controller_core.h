@@ -1,0 +1,134 @@
+#pragma once
+
+// The controller's decisions. Decisions change a working copy of each record; orders, answers and history
+// follow only from the copy that is known to be stored.
+
+#include "config/settings.h"
+#include "recovery/controller/advisories.h"
+
+namespace npuward::controller {
+
+struct NodeReported {
+  std::string node;
+  NodeReport report;
+};
+struct NodeDisconnected {
+  std::string node;
+};
+struct Asked {
+  Ticket ticket = 0;
+  Principal principal;
+  Request request;
+  std::string fresh_uuid;  // For a job that this may create.
+};
+struct Persisted {
+  std::string key;
+  bool succeeded = false;
+};
+using Event = std::variant<NodeReported, NodeDisconnected, Asked, Persisted>;
+
+// Compare and swap: version N replaces only version N - 1.
+struct Persist {
+  std::string key;
+  StoredRecord stored;
+};
+struct Send {
+  std::string node;
+  ToAgent message;
+};
+struct Answer {
+  Ticket ticket = 0;
+  Reply reply;
+  bool add_history = false;
+};
+struct AppendHistory {
+  std::string job;
+  std::string name;
+  Chronicle chronicle;
+};
+struct NodeChanged {
+  std::string node;
+  NodeHealth health;
+};
+using Action = std::variant<Persist, Send, Answer, AppendHistory, NodeChanged>;
+
+class Core {
+ public:
+  struct Start {
+    std::int64_t term = 1;
+    Duration node_timeout = 10s;
+    std::vector<std::string> nodes;
+    std::vector<StoredRecord> records;
+  };
+  Core(Time now, Start start);
+
+  void handle(Time now, Event event);
+  [[nodiscard]] std::vector<Action> decide(Time now);
+  [[nodiscard]] Time next_deadline() const;
+
+ private:
+  // One record's way to the store, and what is held back until it gets there.
+  struct Journal {
+    std::int64_t version = 0;
+    std::optional<Record> in_flight;
+    Time retry_at;
+    std::vector<Action> held;
+    std::vector<Action> held_for_flight;
+  };
+  struct JobEntry {
+    JobRecord record;
+    std::optional<JobRecord> stored;
+    SlowRanks slow;
+  };
+  struct Sent {
+    int revision = 0;
+    Time at;
+  };
+
+  void on(NodeReported& reported);
+  void on(NodeDisconnected& disconnected);
+  void on(Asked& asked);
+  void on(Persisted& persisted);
+  void notice_own_stall(Time now);
+
+  void look_at(JobEntry& entry, const std::function<void(Job&)>& act);
+  void notice_node_changes();
+  void advance_jobs();
+  void persist_changes();
+  Journal& journal_of(const JobRecord& job) { return change("job/" + job.uuid); }
+  Journal& journal_of(const NodeRecord& node) { return change("node/" + node.name); }
+  Journal& change(const std::string& key);
+  void send_orders(const Node& node);
+  void send_order(const Node& node, const InstanceOrder& order);
+
+  // In requests.cpp. No reply: it comes later.
+  using Served = Result<std::optional<Reply>>;
+  Result<JobEntry*> find_job(const JobName& name);
+  Result<JobEntry*> find_own_live_job(const Asked& asked, const JobName& name);
+  Served serve(const Asked& asked, const SubmitJob& request);
+  Served serve(const Asked& asked, const CancelJob& request);
+  Served serve(const Asked& asked, const SetProcessRecovery& request);
+  Served serve(const Asked& asked, const GetJob& request);
+  Served serve(const Asked& asked, const ListJobs& request);
+  Served serve(const Asked& asked, const ListNodes& request);
+  Served serve(const Asked& asked, const ReadLog& request);
+  Served serve(const Asked& asked, const InjectDrill& request);
+
+  Time now_;
+  Time next_round_;
+  Stamp stamp_;
+  Fleet fleet_;
+  std::map<std::string, JobEntry> jobs_;
+  std::map<JobName, std::string> newest_by_name_;
+  std::set<std::string> live_jobs_;
+  std::set<std::string> due_jobs_;
+  std::map<std::string, Time> wakes_;
+  std::map<std::string, Journal> journals_;
+  std::set<std::string> unsaved_;
+  std::set<std::string> nodes_to_order_;
+  std::map<std::string, std::map<std::string, Sent>> sent_;  // By node, then instance.
+  std::map<std::string, std::pair<NodeState, std::string>> announced_;
+  std::vector<Action> actions_;
+};
+
+}  // namespace npuward::controller

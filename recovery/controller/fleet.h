@@ -1,0 +1,76 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <utility>
+
+#include "recovery/controller/records.h"
+#include "recovery/node_messages.h"
+
+namespace npuward::controller {
+
+enum class Contact {
+  awaited,  // Not heard since the controller started, and not yet overdue.
+  heard,
+  silent
+};
+
+struct Claim {
+  std::string job;
+  std::vector<AssignedChip> chips;
+};
+
+struct Node {
+  NodeRecord record;
+  Contact contact = Contact::awaited;
+  Time last_heard;
+  NodeReport report;
+  NodeHealth health;                    // The report's, with imposed faults; Unknown while not heard.
+  std::map<std::string, Claim> claims;  // By instance.
+
+  [[nodiscard]] const InstanceStatus* status_of(const std::string& instance) const;
+  [[nodiscard]] const ChipHealth* chip_at(ChipAddress address) const;
+  // Chips that a job's record claims, or that the agent says are in use.
+  [[nodiscard]] std::set<ChipAddress> taken_chips() const;
+  [[nodiscard]] std::set<std::string> jobs() const;
+};
+
+// "node-2" before "node-10".
+struct NaturalOrder {
+  bool operator()(const std::string& one, const std::string& other) const {
+    return one.size() != other.size() ? one.size() < other.size() : one < other;
+  }
+};
+
+// What the controller knows of the nodes.
+class Fleet {
+ public:
+  explicit Fleet(Duration timeout) : timeout_(timeout) {}
+
+  Node& enlist(Time now, const std::string& name);
+  [[nodiscard]] Node* find(const std::string& name);
+  [[nodiscard]] const std::map<std::string, Node, NaturalOrder>& nodes() const { return nodes_; }
+
+  void accept(Time now, Node& node, NodeReport report);
+  void lose_contact(Node& node, const std::string& why);
+  void impose(Node& node, ImposedFault fault);
+  // Times out silent nodes and expired faults.
+  void expire(Time now);
+  // After a stall of our own, silence says nothing about the nodes.
+  void forgive_silence(Time now);
+
+  // Since the last call: nodes where something changed that a job may act on, and nodes whose record did.
+  std::set<std::string> take_changed() { return std::exchange(changed_, {}); }
+  std::set<std::string> take_edited() { return std::exchange(edited_, {}); }
+
+ private:
+  void update_health(Node& node);
+
+  Duration timeout_;
+  std::map<std::string, Node, NaturalOrder> nodes_;
+  std::set<std::string> changed_;
+  std::set<std::string> edited_;
+};
+
+}  // namespace npuward::controller

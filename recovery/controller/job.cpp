@@ -1,0 +1,166 @@
+#include "recovery/controller/job.h"
+
+#include <algorithm>
+
+#include "recovery/controller/placement.h"
+
+namespace npuward::controller {
+namespace {
+
+constexpr std::size_t stages_kept = 64;
+constexpr std::size_t notes_kept = 256;
+
+}  // namespace
+
+std::vector<InstanceRecord*> Job::with_duty(Duty duty) const {
+  std::vector<InstanceRecord*> instances;
+  for (InstanceRecord& instance : record.instances) {
+    if (instance.duty == duty) instances.push_back(&instance);
+  }
+  std::ranges::stable_sort(instances, {}, &InstanceRecord::replica);
+  return instances;
+}
+
+const InstanceStatus& Job::last_status(const InstanceRecord& instance) const {
+  static const InstanceStatus blank;
+  const InstanceStatus* status = node_of(instance).status_of(instance.id);
+  const bool counts = status != nullptr && (status->attempt == instance.directive.attempt ||
+                                            status->phase >= InstancePhase::stuck);
+  return counts ? *status : blank;
+}
+
+const InstanceStatus* Job::fresh_status(const InstanceRecord& instance) const {
+  const Node& node = node_of(instance);
+  const InstanceStatus* status = node.contact == Contact::heard ? node.status_of(instance.id) : nullptr;
+  return status != nullptr && (status->revision == instance.revision || status->phase >= InstancePhase::stuck)
+             ? status
+             : nullptr;
+}
+
+bool Job::all_members(const std::function<bool(const InstanceStatus&)>& holds) const {
+  return std::ranges::all_of(members(), [&](const InstanceRecord* member) {
+    const InstanceStatus* status = fresh_status(*member);
+    return status != nullptr && status->attempt == member->directive.attempt && holds(*status);
+  });
+}
+
+bool Job::any_rank(const std::function<bool(const RankStatus&)>& holds) const {
+  return std::ranges::any_of(members(), [&](const InstanceRecord* member) {
+    return std::ranges::any_of(last_status(*member).ranks, holds);
+  });
+}
+
+bool Job::obeys_orders() const {
+  return any_rank(&RankStatus::recoverable) &&
+         !any_rank([](const RankStatus& rank) { return rank.phase == RankPhase::detached; });
+}
+
+std::optional<int> Job::step() const {
+  std::optional<int> step;
+  for (const InstanceRecord* member : members()) step = std::max(step, last_status(*member).pace.step);
+  return step;
+}
+
+Result<> Job::acquire(const std::vector<int>& replicas, Duty duty) {
+  if (replicas.empty()) return {};
+  auto grants = place(fleet, record, replicas);
+  if (!grants) return fail(grants.error());
+  for (std::size_t position = 0; position < replicas.size(); ++position) {
+    Grant& grant = (*grants)[position];
+    const InstanceRecord& instance = record.instances.emplace_back(InstanceRecord{
+        .id = record.uuid + '-' + std::to_string(++record.instances_made),
+        .node = std::move(grant.node),
+        .chips = std::move(grant.chips),
+        .replica = replicas[position],
+        .duty = duty,
+    });
+    node_of(instance).claims[instance.id] = {record.uuid, instance.chips};
+  }
+  return {};
+}
+
+void Job::release_if(const std::function<bool(const InstanceRecord&)>& should_go) {
+  std::set<std::string> going;
+  for (const InstanceRecord& instance : record.instances) {
+    if (!should_go(instance)) continue;
+    going.insert(instance.id);
+    node_of(instance).claims.erase(instance.id);
+  }
+  std::erase_if(record.instances,
+                [&](const InstanceRecord& instance) { return going.contains(instance.id); });
+}
+
+void Job::direct(InstanceRecord& instance, const Directive& directive) {
+  if (instance.directive == directive) return;
+  instance.directive = directive;
+  ++instance.revision;
+}
+
+void Job::direct(InstanceRecord& instance, Goal goal) {
+  Directive directive = instance.directive;
+  directive.goal = goal;
+  direct(instance, directive);
+}
+
+void Job::enter(Phase phase) {
+  record.phase = phase;
+  record.phase_began = now;
+  record.waiting_since.reset();
+  record.waits_for.clear();
+}
+
+bool Job::reached(Time deadline) {
+  if (now < deadline) wake_ = std::min(wake_, deadline);
+  return now >= deadline;
+}
+
+void Job::say(EventKind kind, std::string reason, std::string message) {
+  chronicle_.events.push_back({now, kind, std::move(reason), std::move(message)});
+}
+
+bool Job::first_time(const std::string& key) {
+  if (record.noted.size() >= notes_kept || std::ranges::find(record.noted, key) != record.noted.end())
+    return false;
+  record.noted.push_back(key);
+  return true;
+}
+
+Incident* Job::open_incident() const {
+  return record.incident && record.incident->outcome == IncidentOutcome::open ? &*record.incident : nullptr;
+}
+
+void Job::begin_incident(Incident incident) {
+  incident.number = record.incident ? record.incident->number + 1 : 1;
+  incident.opened = now;
+  warn("Detected", incident.cause);
+  record.incident = std::move(incident);
+  record.recovery = {.stage_began = now};
+}
+
+void Job::end_stage(std::string name) {
+  Incident* incident = open_incident();
+  if (incident == nullptr || incident->stages.size() >= stages_kept) return;
+  incident->stages.push_back({std::move(name), now - std::exchange(record.recovery.stage_began, now)});
+}
+
+void Job::close_incident(IncidentOutcome outcome) {
+  if (Incident* incident = open_incident()) {
+    incident->outcome = outcome;
+    chronicle_.incidents.push_back(*incident);
+  }
+}
+
+std::string describe_ranks(std::vector<int> ranks) {
+  std::ranges::sort(ranks);
+  std::string text = ranks.size() == 1 ? "rank " : "ranks ";
+  for (std::size_t first = 0; first < ranks.size();) {
+    std::size_t last = first;
+    while (last + 1 < ranks.size() && ranks[last + 1] <= ranks[last] + 1) ++last;
+    text += (first > 0 ? ", " : "") + std::to_string(ranks[first]);
+    if (ranks[last] > ranks[first]) text += '-' + std::to_string(ranks[last]);
+    first = last + 1;
+  }
+  return text;
+}
+
+}  // namespace npuward::controller

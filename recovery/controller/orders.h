@@ -1,0 +1,11 @@
+#pragma once
+
+#include "recovery/controller/records.h"
+
+namespace npuward::controller {
+
+// The instance's order, with the variables that MindCluster gives a container.
+InstanceOrder order_for(const JobRecord& job, const InstanceRecord& instance,
+                        const std::string& node_address);
+
+}  // namespace npuward::controller

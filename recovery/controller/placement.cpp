@@ -1,0 +1,120 @@
+#include "recovery/controller/placement.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <numeric>
+
+namespace npuward::controller {
+namespace {
+
+struct Candidate {
+  const Node* node = nullptr;
+  std::vector<AssignedChip> free;  // The soundest first.
+};
+
+AssignedChip assign(const ChipHealth& chip) { return {chip.address(), chip.logic_id, chip.physical_id}; }
+
+bool has_fault(const ChipHealth& chip, FaultLevel level) {
+  return std::ranges::find(chip.faults, level, &Fault::level) != chip.faults.end();
+}
+
+std::vector<AssignedChip> free_chips(const Node& node) {
+  const std::set<ChipAddress> taken = node.taken_chips();
+  std::vector<AssignedChip> free;
+  for (const bool degraded : {false, true}) {
+    for (const ChipHealth& chip : node.health.chips) {
+      if (is_usable(chip) && !taken.contains(chip.address()) &&
+          has_fault(chip, FaultLevel::sub_health) == degraded)
+        free.push_back(assign(chip));
+    }
+  }
+  return free;
+}
+
+// Empty if the node is open to the job.
+std::string_view objection(const Node& node, const JobRecord& job, const std::set<std::string>& own_nodes) {
+  if (own_nodes.contains(node.record.name)) return "already in the job";
+  if (node.contact != Contact::heard || node.health.state == NodeState::unknown) return "Unknown";
+  const bool is_degraded = std::ranges::any_of(
+      node.health.chips, [](const ChipHealth& chip) { return has_fault(chip, FaultLevel::sub_health); });
+  if (is_degraded && avoids_sub_health(job.spec.policy)) return "SubHealthy";
+  return {};
+}
+
+Result<std::vector<Grant>> place_pinned(const Fleet& fleet, const JobSpec& spec) {
+  for (const auto& [name, node] : fleet.nodes()) {
+    if (node.contact == Contact::heard && !node.report.probe_owed)
+      return std::vector{Grant{name, pinned_chips(spec, node)}};
+  }
+  return fail("the first reading of the chips");
+}
+
+}  // namespace
+
+bool avoids_sub_health(const JobPolicy& policy) {
+  return policy.sub_healthy_strategy != SubHealthyStrategy::ignore;
+}
+
+std::vector<AssignedChip> pinned_chips(const JobSpec& spec, const Node& node) {
+  std::vector<AssignedChip> chips;
+  for (const int pinned : spec.pinned_chips) {
+    const auto chip = std::ranges::find(node.health.chips, LogicId{pinned}, &ChipHealth::logic_id);
+    if (chip != node.health.chips.end()) chips.push_back(assign(*chip));
+  }
+  return chips;
+}
+
+Result<std::vector<Grant>> place(const Fleet& fleet, const JobRecord& job, const std::vector<int>& replicas) {
+  if (job.spec.ranks)
+    return job.instances.empty() ? place_pinned(fleet, job.spec)
+                                 : fail("a spare node, which `npuward run` has not");
+
+  std::set<std::string> own_nodes;
+  for (const InstanceRecord& instance : job.instances) own_nodes.insert(instance.node);
+  std::map<std::string_view, int> objections;
+  std::vector<Candidate> candidates;
+  for (const auto& [name, node] : fleet.nodes()) {
+    if (const auto why = objection(node, job, own_nodes); !why.empty()) {
+      ++objections[why];
+    } else {
+      candidates.push_back({&node, free_chips(node)});
+    }
+  }
+  // Healthy nodes first, and among them the tightest fit, which leaves whole nodes for large jobs.
+  std::ranges::stable_sort(candidates, {},
+                           [](const Candidate& c) { return std::pair(c.node->health.state, c.free.size()); });
+
+  const auto need = [&](std::size_t position) {
+    return static_cast<std::size_t>(role_of(job.spec, replicas[position]).npus);
+  };
+  std::vector<std::size_t> largest_first(replicas.size());
+  std::iota(largest_first.begin(), largest_first.end(), 0);
+  std::ranges::stable_sort(largest_first, std::greater(), need);
+
+  std::vector<Grant> grants(replicas.size());
+  std::map<std::size_t, std::size_t> searched;  // For each need, the candidates already passed over.
+  std::size_t placed = 0;
+  for (const std::size_t position : largest_first) {
+    std::size_t& next = searched[need(position)];
+    while (next < candidates.size() &&
+           (candidates[next].node == nullptr || candidates[next].free.size() < need(position)))
+      ++next;
+    if (next == candidates.size()) {
+      if (candidates.size() > placed)
+        objections["with too few free healthy NPUs"] = static_cast<int>(candidates.size() - placed);
+      std::string why = fmt::format("{} node(s) with {} free NPU(s): {} of {} fit", replicas.size(),
+                                    need(position), placed, fleet.nodes().size());
+      for (const auto& [reason, count] : objections) why += fmt::format(", {} {}", count, reason);
+      return fail(why);
+    }
+    Candidate& chosen = candidates[next];
+    chosen.free.resize(need(position));
+    std::ranges::sort(chosen.free, {}, &AssignedChip::logic_id);
+    grants[position] = {std::exchange(chosen.node, nullptr)->record.name, std::move(chosen.free)};
+    ++placed;
+  }
+  return grants;
+}
+
+}  // namespace npuward::controller

@@ -1,0 +1,24 @@
+#pragma once
+
+// Placement on bare metal: the adapter behind Job::acquire.
+
+#include "recovery/controller/fleet.h"
+
+namespace npuward::controller {
+
+struct Grant {
+  std::string node;
+  std::vector<AssignedChip> chips;
+};
+
+// A node and chips for each of `replicas`, all or none, each on a node that the job does not use yet.
+// The error says what the job waits for.
+Result<std::vector<Grant>> place(const Fleet& fleet, const JobRecord& job, const std::vector<int>& replicas);
+
+// The job's pinned chips among those that the node is known to have.
+std::vector<AssignedChip> pinned_chips(const JobSpec& spec, const Node& node);
+
+// Whether the job stays away from SubHealthy hardware.
+bool avoids_sub_health(const JobPolicy& policy);
+
+}  // namespace npuward::controller

@@ -1,0 +1,183 @@
+// The controller's answers to its users.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "health/catalog.h"
+#include "recovery/controller/controller_core.h"
+#include "recovery/controller/lifecycle.h"
+#include "recovery/controller/views.h"
+
+namespace npuward::controller {
+namespace {
+
+constexpr Duration longest_drill = 24h;
+constexpr std::size_t imposed_faults_limit = 256;
+
+Result<> require(const Principal& principal, Access needed) {
+  if (principal.access >= needed) return {};
+  return fail(fmt::format("this needs the {} role, and {} is a {}", name_of(needed), principal.name,
+                          name_of(principal.access)));
+}
+
+Result<> require_owner(const Principal& principal, const JobRecord& job) {
+  if (principal.access == Access::cluster_operator ||
+      (principal.access == Access::user && principal.name == job.owner))
+    return {};
+  return fail(fmt::format("job {} belongs to {}", job.spec.name, job.owner));
+}
+
+}  // namespace
+
+Result<Core::JobEntry*> Core::find_job(const JobName& name) {
+  const auto found = newest_by_name_.find(name);
+  if (found == newest_by_name_.end() || !jobs_.at(found->second).stored) {
+    return fail(fmt::format("there is no job {} in project {}", name.name, name.project));
+  }
+  return &jobs_.at(found->second);
+}
+
+Result<Core::JobEntry*> Core::find_own_live_job(const Asked& asked, const JobName& name) {
+  auto entry = find_job(name);
+  if (!entry) return entry;
+  const JobRecord& job = (*entry)->record;
+  if (const auto allowed = require_owner(asked.principal, job); !allowed) return fail(allowed.error());
+  if (job.ended) return fail(fmt::format("job {} has already ended", name.name));
+  return entry;
+}
+
+Core::Served Core::serve(const Asked& asked, const SubmitJob& request) {
+  const JobSpec& spec = request.spec;
+  if (const auto valid = require(asked.principal, Access::user).and_then([&] { return check_job(spec); });
+      !valid)
+    return fail(valid.error());
+  // Pinned chips bypass placement, which only a controller with a single job can afford.
+  if (spec.ranks && (!jobs_.empty() || fleet_.nodes().size() > 1 || !asked.principal.run_as.empty())) {
+    return fail("a cluster takes job files only");
+  }
+
+  JobRecord job{.uuid = asked.fresh_uuid,
+                .spec = spec,
+                .owner = asked.principal.name,
+                .run_as = asked.principal.run_as,
+                .submitted = now_,
+                .phase_began = now_};
+  std::string& newest = newest_by_name_[{spec.project, spec.name}];
+  if (!newest.empty()) {
+    const JobRecord& earlier = jobs_.at(newest).record;
+    if (!earlier.ended)
+      return fail(
+          fmt::format("job {} already exists and has not ended; cancel it, or use another name", spec.name));
+    job.slowest_save = earlier.slowest_save;
+  }
+  newest = job.uuid;
+  live_jobs_.insert(job.uuid);
+  Done done{.message = fmt::format("job {} submitted", spec.name)};
+  if (auto warning = grace_warning(spec.policy.grace_period, job.slowest_save); !warning.empty())
+    done.warnings.push_back(std::move(warning));
+
+  JobEntry& entry = jobs_[newest] = {.record = std::move(job)};
+  look_at(entry, [&](Job& submitted) { submitted.note("Submitted", "by " + asked.principal.name); });
+  journal_of(entry.record).held.emplace_back(Answer{asked.ticket, std::move(done)});
+  return std::nullopt;
+}
+
+Core::Served Core::serve(const Asked& asked, const CancelJob& request) {
+  const auto entry = find_own_live_job(asked, request.job);
+  if (!entry) return fail(entry.error());
+  look_at(**entry, [&](Job& job) { cancel(job, asked.principal.name, request.force); });
+  const char* progress = (*entry)->record.ended ? "cancelled" : "is being cancelled";
+  journal_of((*entry)->record)
+      .held.emplace_back(Answer{asked.ticket, Done{fmt::format("job {} {}", request.job.name, progress)}});
+  return std::nullopt;
+}
+
+Core::Served Core::serve(const Asked& asked, const SetProcessRecovery& request) {
+  const auto entry = find_own_live_job(asked, request.job);
+  if (!entry) return fail(entry.error());
+  const std::string message = fmt::format("process-recover-enable is {}", name_of(request.value));
+  look_at(**entry, [&](Job& job) {
+    job.record.spec.policy.process_recovery = request.value;
+    job.note("Changed", fmt::format("{}, set by {}", message, asked.principal.name));
+  });
+  journal_of((*entry)->record).held.emplace_back(Answer{asked.ticket, Done{message}});
+  return std::nullopt;
+}
+
+Core::Served Core::serve(const Asked& asked, const GetJob& request) {
+  const auto entry = find_job(request.job);
+  if (!entry) return fail(entry.error());
+  Chronicle unused;
+  actions_.emplace_back(
+      Answer{asked.ticket, detail(Job(now_, *(*entry)->stored, fleet_, unused)), request.history});
+  return std::nullopt;
+}
+
+Core::Served Core::serve(const Asked& /*asked*/, const ListJobs& request) {
+  JobList list;
+  Chronicle unused;
+  for (const auto& [name, uuid] : newest_by_name_) {
+    auto& stored = jobs_.at(uuid).stored;
+    if (stored && (request.project.empty() || request.project == name.project))
+      list.jobs.push_back(summarize(Job(now_, *stored, fleet_, unused)));
+  }
+  std::ranges::stable_sort(list.jobs, {}, &JobSummary::submitted);
+  return list;
+}
+
+Core::Served Core::serve(const Asked& /*asked*/, const ListNodes& /*request*/) {
+  NodeList list;
+  for (const auto& [name, node] : fleet_.nodes()) {
+    NodeView& view = list.nodes.emplace_back(view_of(node));
+    for (const std::string& uuid : node.jobs()) view.jobs.push_back(jobs_.at(uuid).record.spec.name);
+  }
+  return list;
+}
+
+Core::Served Core::serve(const Asked& asked, const ReadLog& request) {
+  const auto entry = find_job(request.job);
+  if (!entry) return fail(entry.error());
+  const JobRecord& job = (*entry)->record;
+  if (const auto allowed = require_owner(asked.principal, job); !allowed) return fail(allowed.error());
+  for (const auto* pods : {&job.pods, &job.former_pods}) {
+    const auto pod = std::ranges::find(*pods, request.instance, &PodView::instance);
+    if (pod == pods->end()) continue;
+    if (fleet_.enlist(now_, pod->node).contact != Contact::heard)
+      return fail(fmt::format("the log is on {}, which is silent", pod->node));
+    actions_.emplace_back(Send{pod->node, LogQuery{asked.ticket, request}});
+    return std::nullopt;
+  }
+  return fail(fmt::format("job {} has no instance {}", job.spec.name, request.instance));
+}
+
+Core::Served Core::serve(const Asked& asked, const InjectDrill& request) {
+  const auto code = require(asked.principal, Access::cluster_operator).and_then([&] {
+    return parse_fault_code(request.code);
+  });
+  if (!code) return fail(code.error());
+  Node* node = fleet_.find(request.node);
+  if (node == nullptr) return fail(fmt::format("there is no node {}", request.node));
+  const auto& chips = node->health.chips;
+  const auto chip = std::ranges::find(chips, request.chip, &ChipHealth::logic_id);
+  if (chip == chips.end())
+    return fail(fmt::format("{} has no chip {}; it has {}", request.node, static_cast<int>(request.chip),
+                            chips.size()));
+  if (request.lasts <= 0s || request.lasts > longest_drill)
+    return fail("a drill must last more than 0 s and at most " + format_duration(longest_drill));
+  if (node->record.imposed.size() >= imposed_faults_limit)
+    return fail(request.node + " has too many drills under way");
+
+  const auto listed = look_up_fault(*code);
+  Fault fault = listed.value_or(
+      Fault{.code = *code, .level = FaultLevel::separate_npu, .meaning = "not in the catalog"});
+  fault.drill = true;
+  Done done{.message = fmt::format("{} {}, for {}", request.node, describe_fault(*chip, fault),
+                                   format_duration(request.lasts))};
+  if (!listed) done.warnings.push_back(*code + " is not in the catalog, so it counts as an unlisted alarm");
+  fleet_.impose(*node, {request.chip, fault, asked.principal.name, now_ + request.lasts});
+  journal_of(node->record).held.emplace_back(Answer{asked.ticket, std::move(done)});
+  return std::nullopt;
+}
+
+}  // namespace npuward::controller

@@ -1,0 +1,143 @@
+#include "recovery/controller/troubles.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "recovery/controller/hangs.h"
+#include "recovery/controller/placement.h"
+
+namespace npuward::controller {
+namespace {
+
+// An uncorrectable error in HBM that the runtime can repair.
+constexpr std::string_view repairable_code = "80E01801";
+
+std::optional<TroubleKind> kind_of(const Fault& fault) {
+  if (fault.level == FaultLevel::sub_health) return TroubleKind::sub_healthy;
+  if (!interrupts_job(fault.level)) return std::nullopt;
+  if (fault.code == repairable_code) return TroubleKind::device_error;
+  return fault.level <= FaultLevel::restart_business ? TroubleKind::chip_upset : TroubleKind::chip_fault;
+}
+
+TroubleKind kind_of(FailureKind kind) {
+  switch (kind) {
+    case FailureKind::collective:
+      return TroubleKind::peer_error;
+    case FailureKind::device:
+      return TroubleKind::device_error;
+    case FailureKind::fatal:
+      return TroubleKind::fatal;
+    case FailureKind::exception:
+    case FailureKind::exit:
+      return TroubleKind::crash;
+    case FailureKind::vanished:
+      return TroubleKind::node_lost;
+    default:
+      return TroubleKind::replica_failed;
+  }
+}
+
+// With one rank for each chip, local rank N has the Nth. Otherwise any may use any.
+std::vector<int> ranks_on_chip(const InstanceStatus& status, std::size_t position, std::size_t chips) {
+  if (status.ranks.size() == chips) return {status.ranks[position].rank};
+  std::vector<int> ranks;
+  for (const RankStatus& rank : status.ranks) ranks.push_back(rank.rank);
+  return ranks;
+}
+
+std::string drill_actor(const Node& node, const Fault& fault) {
+  const auto imposed = std::ranges::find(node.record.imposed, fault, &ImposedFault::fault);
+  return fault.drill && imposed != node.record.imposed.end() ? imposed->actor : "";
+}
+
+void add_chip_troubles(Job& job, InstanceRecord& member, std::vector<Trouble>& troubles) {
+  std::vector<ToleratedFault> still_there;
+  for (Trouble& trouble : chip_troubles(job, member)) {
+    const auto tolerated = std::ranges::find_if(member.tolerated, [&](const ToleratedFault& fault) {
+      return trouble.source && fault.chip == trouble.source->chip && fault.code == trouble.source->code;
+    });
+    if (tolerated != member.tolerated.end()) {
+      still_there.push_back(*tolerated);
+      if (!job.reached(tolerated->until)) continue;
+      trouble.kind = TroubleKind::chip_fault;
+      trouble.cause += ", which recovery in place did not clear";
+    }
+    troubles.push_back(std::move(trouble));
+  }
+  member.tolerated = std::move(still_there);
+}
+
+void add_failures(const Job& job, const InstanceRecord& member, std::vector<Trouble>& troubles) {
+  for (const Failure& failure : job.last_status(member).failures) {
+    const TroubleKind kind = kind_of(failure.kind);
+    // A new generation puts ranks right, but not a command or a launcher.
+    if (failure.kind <= FailureKind::exit && failure.generation != job.record.generation.number) continue;
+    troubles.push_back({.kind = kind,
+                        .instance = member.id,
+                        .node = member.node,
+                        .ranks = failure.rank ? std::vector{*failure.rank} : std::vector<int>{},
+                        .cause = fmt::format("{}: {}", member.node, failure.summary),
+                        .evidence = failure.evidence,
+                        .time = failure.time,
+                        .by_exception = failure.kind == FailureKind::exception});
+  }
+}
+
+}  // namespace
+
+std::vector<Trouble> chip_troubles(const Job& job, const InstanceRecord& instance) {
+  const Node& node = job.node_of(instance);
+  std::vector<Trouble> troubles;
+  for (std::size_t position = 0; position < instance.chips.size(); ++position) {
+    const ChipHealth* chip = node.chip_at(instance.chips[position].address);
+    if (chip == nullptr) continue;
+    for (const Fault& fault : chip->faults) {
+      const auto kind = kind_of(fault);
+      if (!kind) continue;
+      troubles.push_back({.kind = *kind,
+                          .instance = instance.id,
+                          .node = instance.node,
+                          .ranks = ranks_on_chip(job.last_status(instance), position, instance.chips.size()),
+                          .cause = instance.node + ' ' + describe_fault(*chip, fault),
+                          .time = job.now,
+                          .drill_by = drill_actor(node, fault),
+                          .source = ToleratedFault{chip->address(), fault.code}});
+    }
+  }
+  return troubles;
+}
+
+bool is_fit(const Job& job, const InstanceRecord& instance) {
+  if (job.is_silent(instance) || job.last_status(instance).phase >= InstancePhase::stuck) return false;
+  return std::ranges::all_of(chip_troubles(job, instance), [&](const Trouble& trouble) {
+    return trouble.kind == TroubleKind::sub_healthy && !avoids_sub_health(job.policy);
+  });
+}
+
+std::vector<Trouble> find_troubles(Job& job) {
+  std::vector<Trouble> troubles;
+  for (InstanceRecord* member : job.members()) {
+    if (job.has_succeeded(*member)) continue;
+    const Node& node = job.node_of(*member);
+    if (node.contact == Contact::silent) {
+      troubles.push_back({.kind = TroubleKind::node_lost,
+                          .instance = member->id,
+                          .node = member->node,
+                          .cause = fmt::format("{} is lost: {}", member->node, node.health.reason),
+                          .time = job.now});
+    } else if (node.contact == Contact::heard) {
+      add_chip_troubles(job, *member, troubles);
+      add_failures(job, *member, troubles);
+    }
+  }
+  std::ranges::move(find_hang(job), std::back_inserter(troubles));
+  // Among failures of processes, the first is the culprit.
+  std::ranges::stable_sort(troubles, {}, [](const Trouble& trouble) {
+    return std::pair(trouble.kind == TroubleKind::replica_failed ? TroubleKind::crash : trouble.kind,
+                     trouble.time);
+  });
+  return troubles;
+}
+
+}  // namespace npuward::controller

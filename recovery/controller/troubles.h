@@ -1,0 +1,47 @@
+#pragma once
+
+// What is wrong with a job right now. Finding out changes nothing.
+
+#include "recovery/controller/job.h"
+
+namespace npuward::controller {
+
+// In the order in which they take the blame.
+enum class TroubleKind {
+  chip_fault,      // The replica has to move.
+  node_lost,       // Silent, or rebooted.
+  chip_upset,      // RestartRequest or RestartBusiness: new processes may cure it.
+  device_error,    // Repairable with the process alive.
+  fatal,           // No restart can help.
+  crash,           // Of a rank.
+  replica_failed,  // Its command or launcher.
+  hang,
+  peer_error,  // A collective failed, so the cause is probably elsewhere.
+  sub_healthy
+};
+
+struct Trouble {
+  TroubleKind kind = TroubleKind::crash;
+  std::string instance;
+  std::string node;
+  std::vector<int> ranks;  // Those concerned.
+  std::string cause;
+  std::string evidence;
+  Time time;
+  bool by_exception = false;
+  std::string drill_by;                  // The user, if it is a drill.
+  std::optional<ToleratedFault> source;  // The chip's fault behind it.
+};
+
+constexpr bool is_hardware(TroubleKind kind) { return kind <= TroubleKind::device_error; }
+
+// The members' troubles, the culprit first.
+std::vector<Trouble> find_troubles(Job& job);
+
+// Faults of the instance's chips, with none tolerated.
+std::vector<Trouble> chip_troubles(const Job& job, const InstanceRecord& instance);
+
+// Whether training can start there. Not where a fault would stop it again, or where we cannot reach it.
+bool is_fit(const Job& job, const InstanceRecord& instance);
+
+}  // namespace npuward::controller

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "recovery/instance.h"
+
+namespace npuward::launcher {
+
+struct RankLayout {
+  int first = 0;
+  int world_size = 0;
+};
+RankLayout rank_layout(const InstanceOrder& order, const RankCommand& command);
+
+// The variables that torchrun would give this rank, and ours.
+Environment rank_environment(const InstanceOrder& order, const RankCommand& command, int local_rank);
+
+// Whether an interpreter started for one command can stand in for the other.
+bool is_interchangeable(RankCommand one, RankCommand other);
+
+}  // namespace npuward::launcher
