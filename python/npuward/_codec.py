@@ -47,16 +47,11 @@ def decode(blob: bytes, large: Sequence[torch.Tensor], device: torch.device) -> 
         ctypes.memmove(tensor.data_ptr(), blob[offset : offset + size], size)
         offset += size
         inline.append(tensor if on_host else tensor.to(device))
-    placed = [
-        tensor.to("cpu" if on_host else device)
-        for tensor, (_, _, on_host) in zip(large, large_specs)
-    ]
+    placed = [tensor.to("cpu" if on_host else device) for tensor, (_, _, on_host) in zip(large, large_specs)]
     return _build(structure, inline, placed)
 
 
-def allocate(
-    blob: bytes, reusable: Sequence[torch.Tensor], device: torch.device
-) -> list[torch.Tensor]:
+def allocate(blob: bytes, reusable: Sequence[torch.Tensor], device: torch.device) -> list[torch.Tensor]:
     """Contiguous room for the large tensors of `blob`: those of `reusable` where they fit."""
     (_, _, specs), _ = _split(blob)
     return [

@@ -131,9 +131,7 @@ def _read_manifest(checkpoint: Path) -> dict[str, Any]:
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise FatalError(f"cannot read the checkpoint {checkpoint}: {error}") from error
     if version != FORMAT:
-        raise FatalError(
-            f"the checkpoint {checkpoint} has format {version}, and this npuward reads {FORMAT}"
-        )
+        raise FatalError(f"the checkpoint {checkpoint} has format {version}, and this npuward reads {FORMAT}")
     return manifest
 
 

@@ -40,9 +40,7 @@ class Settings:
 
 
 class Generation:
-    def __init__(
-        self, venue: Venue, settings: Settings, memory: Memory, report: Callable[..., None]
-    ) -> None:
+    def __init__(self, venue: Venue, settings: Settings, memory: Memory, report: Callable[..., None]) -> None:
         self.venue = venue
         self.memory = memory
         self.report = report
@@ -68,9 +66,7 @@ class Generation:
             raise GroupError(f"the process group did not form: {error}") from error
         if supervised:
             self._find_guardian()
-        share = restore(
-            venue, self._channel, self.backend, self._directory, self.memory, committed_step
-        )
+        share = restore(venue, self._channel, self.backend, self._directory, self.memory, committed_step)
         self.saved_step = share.saved_step
         if not supervised and self.saved_step is None:
             # New processes make the initial state again, so it needs no checkpoint.

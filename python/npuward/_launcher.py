@@ -34,9 +34,7 @@ class Launcher:
         if not self.has_attached:
             self.has_attached = True
             arguments = on_order, threading.current_thread()
-            threading.Thread(
-                target=self._listen, args=arguments, name="npuward-orders", daemon=True
-            ).start()
+            threading.Thread(target=self._listen, args=arguments, name="npuward-orders", daemon=True).start()
 
     def send(self, kind: str, /, **fields: Any) -> None:
         # A forked child shares the socket, but is not the rank.
@@ -47,9 +45,7 @@ class Launcher:
     def report_failure(self, generation: int, kind: str, text: str) -> None:
         self.send("failed", generation=generation, kind=kind, text=text[-_TEXT_CHARACTERS_MAX:])
 
-    def _listen(
-        self, on_order: Callable[[dict[str, Any]], None] | None, trainer: threading.Thread
-    ) -> None:
+    def _listen(self, on_order: Callable[[dict[str, Any]], None] | None, trainer: threading.Thread) -> None:
         while (order := _link.receive(self._link)) is not None:
             if order.get("type") == "inspect":
                 self.send("stack", **describe_threads(trainer))

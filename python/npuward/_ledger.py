@@ -72,9 +72,7 @@ class Ledger:
     def capture(self) -> dict[str, _Held]:
         return {name: _Held.of(part.capture()) for name, part in self.parts.items()}
 
-    def advance(
-        self, held: dict[str, _Held], place: tuple[int, int, int], step: int, thorough: bool
-    ) -> None:
+    def advance(self, held: dict[str, _Held], place: tuple[int, int, int], step: int, thorough: bool) -> None:
         """Commits `held` for a (rank, world, generation). `thorough` reads every byte."""
         last = self.commit.header if self.commit else None
         changed = {name for name in held if held[name].summary != self._summaries.get(name)}
@@ -98,7 +96,11 @@ class Ledger:
 
     def is_whole(self) -> bool:
         """Whether the heavy pieces are still those of the commit."""
-        return bool(self.commit) and not self.dirty and all(map(self._is_intact, self._held))
+        try:
+            return bool(self.commit) and not self.dirty and all(map(self._is_intact, self._held))
+        except RuntimeError:
+            # The device's memory cannot be read.
+            return False
 
     def has_changed(self) -> bool:
         """Whether something has written to a heavy piece since the commit."""
@@ -177,9 +179,7 @@ class Ledger:
         if held.piece.summary() != held.summary:
             return False
         # DDP's broadcasts write the values that are there already.
-        return held.piece.version() == held.version or (
-            held.piece.digest() == self._known_digests.get(name)
-        )
+        return held.piece.version() == held.version or (held.piece.digest() == self._known_digests.get(name))
 
     def _observe(self, name: str, summary: bytes) -> None:
         if self._summaries.get(name) != summary:

@@ -13,6 +13,7 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from npuward._ddp import Wrappers
 from npuward._errors import Interrupted
+from npuward._evidence import UnprovenError
 from npuward._generation import Generation
 from npuward._parts import parameters_of, parts_of
 from npuward._state import State
@@ -50,7 +51,7 @@ class Loop(contextlib.ExitStack):
         # The count of collectives at the first optimizer step since the commit.
         self._collectives_at_update: int | None = None
         self._meter = self.enter_context(WaitMeter(self._backend.synchronize))
-        self._wrappers = self.enter_context(Wrappers(self._is_restored))
+        self._wrappers = self.enter_context(Wrappers(self._memory.layouts, self._is_restored))
         self.callback(register_optimizer_step_pre_hook(self._before_update).remove)
         self.callback(setattr, state, "_loop", None)
         state._loop, state._step = self, self._memory.step
@@ -76,7 +77,7 @@ class Loop(contextlib.ExitStack):
                 "step, since a recovery could not find its way back; end each loop by its total"
             )
         if not self._resumed and total >= state.step:
-            self._resume()
+            self._resume(total)
         while state.step < total:
             self._in_step, self._ledger.pristine = True, False
             self._memory.seeds.apply(state.step, self._backend.accelerator)
@@ -99,25 +100,26 @@ class Loop(contextlib.ExitStack):
             raise Interrupted("a peer closed its connection")
 
     def _is_restored(self, module: nn.Module) -> bool:
-        if self._resumed or not self._ledger.commit:
+        if not self._ledger.commit:
             return False
         roots = [thing for thing in self.objects.values() if isinstance(thing, nn.Module)]
         covered = {child for root in roots for child in root.modules()}
         return all(m in covered for m in module.modules() if m._parameters or m._buffers)
 
-    def _resume(self) -> None:
+    def _resume(self, total: int) -> None:
         self.check_undisturbed()
         if self._ledger.commit:
             self._ledger.undo_setup(self._backend.device)
         else:
             self._memory.seeds.draw(self._backend.accelerator)
             self._ledger.advance(self._ledger.capture(), self._place, 0, thorough=True)
-        self._resumed = True
+        self._resumed, self._wrappers.in_setup = True, False
         things = self.objects.values()
         self._has_optimizer = any(isinstance(thing, Optimizer) for thing in things)
         for thing in [thing for thing in things if isinstance(thing, nn.Module)] or things:
             self._meter.watch(parameters_of(thing), self._on_gradient)
-        if self._generation.saved_step is None:
+        # A fault may have come between the last step and its checkpoint.
+        if self._generation.saved_step is None or self._state.step == total:
             self._generation.save()
         self._obey(self._generation.stop.reach(self._state.step))
 
@@ -143,7 +145,7 @@ class Loop(contextlib.ExitStack):
     def _end_step(self, step: int, is_last: bool) -> None:
         generation = self._generation
         compute_seconds = self._meter.compute_seconds()
-        commits = is_last or self._is_commit_point()
+        commits = self._is_commit_point() or (is_last and not self._gradients_pending)
         due = commits and (is_last or generation.is_checkpoint_due(step))
         if commits:
             self._commit(step, thorough=due)
@@ -155,6 +157,10 @@ class Loop(contextlib.ExitStack):
             raise Interrupted
         if due:
             generation.save()
+        elif is_last:
+            # The loop ends in the middle of accumulation, so its last commit is what remains.
+            with contextlib.suppress(UnprovenError):
+                generation.save()
         stop = generation.stop.reach(step)
         if commits:
             self._obey(stop)
@@ -162,9 +168,7 @@ class Loop(contextlib.ExitStack):
     def _is_commit_point(self) -> bool:
         """Gradients are not saved, so a boundary in the middle of accumulation is none."""
         if self._collectives_at_update is None:
-            return not self._has_optimizer and (
-                not self._gradients_pending or self._ledger.has_changed()
-            )
+            return not self._has_optimizer and (not self._gradients_pending or self._ledger.has_changed())
         if self._gradients_pending and not self._warned:
             self._warned = True
             _log.warning(
@@ -175,6 +179,7 @@ class Loop(contextlib.ExitStack):
         return not self._gradients_pending
 
     def _commit(self, step: int, thorough: bool) -> None:
+        self._wrappers.settle_buckets()
         held = self._ledger.capture()
         # An update that began with good gradients and needed no peer since then is right,
         # whatever has happened to the peers meanwhile.

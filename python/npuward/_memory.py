@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from npuward._ddp import BucketLayouts
 from npuward._directory import Directory
 from npuward._evidence import Offer
 from npuward._ledger import Ledger
@@ -17,7 +18,8 @@ class Memory:
     def __init__(self, objects: dict[str, Any], stash_fd: int | None) -> None:
         self.seeds = Seeds()
         self.shelf = Shelf(stash_fd)
-        self._lasting = [self.seeds.part]
+        self.layouts = BucketLayouts()
+        self._lasting = [self.seeds.part, self.layouts.part]
         for name, thing in objects.items():
             self._lasting += parts_of(name, thing)
         self._setup_values = [(part, part.read()) for part in self._lasting if part.loop_only]

@@ -202,8 +202,7 @@ def _extras_part(name: str, modules: dict[str, nn.Module]) -> Part:
 def _groups_part(name: str, optimizer: Optimizer) -> Part:
     def read() -> list[dict[str, Any]]:
         return [
-            {**group, "params": len(group["params"]), "param_names": None}
-            for group in optimizer.param_groups
+            {**group, "params": len(group["params"]), "param_names": None} for group in optimizer.param_groups
         ]
 
     def write(saved: list[dict[str, Any]]) -> None:

@@ -171,8 +171,7 @@ def _chores(offers: Sequence[Offer], held: Header) -> list[Chore]:
     evidence = Evidence(offers, held)
     members = {offer.member: offer for offer in offers}
     assemblies = [
-        evidence.assemble(rank, rank if rank in members else offers[0].member)
-        for rank in range(held.world)
+        evidence.assemble(rank, rank if rank in members else offers[0].member) for rank in range(held.world)
     ]
     holders: dict[tuple[str, str, str], list[int]] = defaultdict(list)
     committers: dict[str, int] = {}

@@ -231,9 +231,7 @@ class _Supervised(_Runner[T]):
         with self._switching:
             if self._orders.empty():
                 self._launcher.generation = venue.generation
-                self._generation = Generation(
-                    venue, self._settings, self._memory, self._launcher.send
-                )
+                self._generation = Generation(venue, self._settings, self._memory, self._launcher.send)
             return self._generation
 
     def _take_generation(self) -> Generation | None:
@@ -267,7 +265,7 @@ class _Supervised(_Runner[T]):
         number = generation.venue.generation
         text = _faults.runtime_texts(error)
         if _faults.is_memory_fault(text):
-            self._memory.ledger.dirty = True
+            self._memory.ledger.dirty, self._memory.ledger.pristine = True, False
         kind = _classify(generation, error, text)
         if kind in ("exception", "fatal"):
             trace = "".join(traceback.format_exception(type(error), error, error.__traceback__))
