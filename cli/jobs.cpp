@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "cli/cluster.h"
 #include "cli/commands.h"
 #include "cli/report.h"
@@ -24,9 +22,7 @@ void fill(Page& page, const std::vector<JobSummary>& jobs) {
 }
 
 int list_jobs(const Options& options) {
-  std::vector<JobSummary> jobs = Cluster(options).ask(ListJobs{.project = options.project}).jobs;
-  std::ranges::stable_sort(jobs, {}, &JobSummary::submitted);
-  report(options.format, jobs, fill);
+  report(options.format, Cluster(options).ask(ListJobs{.project = options.project}).jobs, fill);
   return 0;
 }
 

@@ -22,14 +22,11 @@ struct Options : JobOptions {
   bool follow = false;
 };
 
-// Oldest first.
+// Oldest first. A rank may have run in any of them, and the others have an empty log for it.
 std::vector<PodView> select_pods(const JobDetail& job, const Options& options) {
   std::vector<PodView> pods = job.former_pods;
   pods.insert(pods.end(), job.pods.begin(), job.pods.end());
-  std::erase_if(pods, [&](const PodView& pod) {
-    if (options.replica && pod.index != *options.replica) return true;
-    return options.rank && std::ranges::count(pod.ranks, *options.rank, &RankView::rank) == 0;
-  });
+  if (options.replica) std::erase_if(pods, [&](const PodView& pod) { return pod.index != *options.replica; });
   return pods;
 }
 
@@ -58,6 +55,7 @@ class LogCopier {
     if (is_last) print(pod, with_heading, source.held.size());
   }
 
+  [[nodiscard]] bool printed_any() const { return !last_instance_.empty(); }
   [[nodiscard]] bool missed_any() const {
     return std::ranges::any_of(sources_, [](const auto& entry) { return entry.second.failed; });
   }
@@ -111,14 +109,14 @@ int show_logs(const Options& options) {
     }
     const bool is_last = !options.follow || has_ended(job.summary.state);
     const std::vector<PodView> pods = select_pods(job, options);
-    for (const PodView& pod : pods) copier.catch_up(pod, pods.size() > 1, is_last);
+    for (const PodView& pod : pods) copier.catch_up(pod, pods.size() > 1 && !options.rank, is_last);
     if (!is_last) continue;
     if (job.pods.empty() && job.former_pods.empty()) {
       print_warnings({fmt::format("{} has not started; it is {}", name.name, name_of(job.summary.state))});
-    } else if (pods.empty() && options.rank) {
-      throw CommandError{exit_failure,
-                         fmt::format("no rank {} is known; `npuward describe job {}` lists the ranks",
-                                     *options.rank, name.name)};
+    } else if (options.rank && !copier.printed_any() && !copier.missed_any()) {
+      print_warnings({fmt::format(
+          "there is no output of rank {}; only ranks started by `npuward run` have logs of their own",
+          *options.rank)});
     }
     return copier.missed_any() ? exit_failure : 0;
   }

@@ -1,8 +1,5 @@
 #include <fmt/format.h>
 
-#include <algorithm>
-#include <cstring>
-
 #include "cli/cluster.h"
 #include "cli/commands.h"
 #include "cli/report.h"
@@ -26,12 +23,7 @@ void fill(Page& page, const std::vector<NodeView>& nodes) {
 }
 
 int list_nodes(const Options& options) {
-  std::vector<NodeView> nodes = Cluster(options).ask(ListNodes{}).nodes;
-  // node-2 comes before node-10.
-  std::ranges::sort(nodes, [](const NodeView& a, const NodeView& b) {
-    return ::strverscmp(a.name.c_str(), b.name.c_str()) < 0;
-  });
-  report(options.format, nodes, fill);
+  report(options.format, Cluster(options).ask(ListNodes{}).nodes, fill);
   return 0;
 }
 

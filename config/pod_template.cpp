@@ -99,6 +99,16 @@ Field find_container(const Field& containers, JobWarnings& warnings) {
   return *found;
 }
 
+// Kubernetes replaces $(NAME) with a variable's value, where a shell would run NAME.
+void warn_of_references(std::string_view text, JobWarnings& warnings) {
+  for (auto start = text.find("$("); start != std::string_view::npos; start = text.find("$(", start + 1)) {
+    const auto end = text.find_first_not_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_", start + 2);
+    if (end == std::string_view::npos || end == start + 2 || text[end] != ')') continue;
+    warnings.add(fmt::format("$({0}) is not replaced as Kubernetes would; in a shell command, write ${{{0}}}",
+                             text.substr(start + 2, end - start - 2)));
+  }
+}
+
 Role read_container(const Field& container, JobWarnings& warnings) {
   Role role;
   container["command"].require("a command is needed: it runs on the host, with no image to supply one");
@@ -106,6 +116,8 @@ Role read_container(const Field& container, JobWarnings& warnings) {
     for (const Field& argument : container[key].items()) role.command.push_back(argument.text());
   }
   role.variables = read_variables(container["env"], warnings);
+  for (const std::string& argument : role.command) warn_of_references(argument, warnings);
+  for (const Variable& variable : role.variables) warn_of_references(variable.value, warnings);
   role.npus = read_resources(container["resources"], warnings);
   if (const Field directory = container["workingDir"]) role.directory = directory.word();
   for (const Field& port : container["ports"].items()) {

@@ -67,6 +67,15 @@ Result<> check_reported(Client& client, const std::vector<std::string>& names) {
   return {};
 }
 
+// A node whose tool has been made to hang or fail is Unknown however much it reports.
+std::vector<std::string> readable_nodes(const fs::path& directory, std::vector<std::string> nodes) {
+  std::erase_if(nodes, [&](const std::string& node) {
+    const auto npus = load_simulated_npus(directory / node);
+    return !npus || npus->hang || npus->error;
+  });
+  return nodes;
+}
+
 Result<> await_reports(const fs::path& directory, const std::vector<std::string>& services,
                        const std::vector<std::string>& nodes) {
   auto client = load_cli_settings(directory / "cli.yaml").and_then([](const CliSettings& settings) {
@@ -169,7 +178,7 @@ Result<SandboxView> Sandbox::up() const {
       view.started.push_back(service);
     });
   }
-  if (outcome) outcome = await_reports(directory_, service_names(), node_names());
+  if (outcome) outcome = await_reports(directory_, service_names(), readable_nodes(directory_, node_names()));
   if (outcome) return view;
   // Why it did not start matters more than how it stopped.
   std::ignore = end_processes(started, SIGTERM, service_stop_patience);

@@ -217,6 +217,11 @@ TEST(JobFile, AVariableThatNeedsKubernetesIsLeftUnsetAndNamed) {
   EXPECT_THAT(file.warnings, Contains(HasSubstr("the variable IP is not set")));
 }
 
+TEST(JobFile, WarnsOfReferencesThatOnlyKubernetesReplaces) {
+  EXPECT_THAT(read(with("train.sh", "train.sh $(nproc) $((N)) $(MASTER_ADDR)")).warnings,
+              ElementsAre(HasSubstr("write ${MASTER_ADDR}")));
+}
+
 TEST(JobFile, ReadsMindClustersOwnExamples) {
   const std::filesystem::path samples = NPUWARD_SOURCE_DIR "/../shared/samples/jobs";
   if (!std::filesystem::exists(samples)) GTEST_SKIP() << "no samples in " << samples;
