@@ -49,10 +49,10 @@ def descendants(pid: int) -> list[int]:
     return found
 
 
-def kill_tree(pid: int) -> None:
+def kill_tree(pid: int, signals: Sequence[int] = (signal.SIGSTOP, signal.SIGKILL)) -> None:
     """Ends a process that we started and all below it, as a power cut would: none sees another go."""
     family = [pid, *descendants(pid)]
-    for number in (signal.SIGSTOP, signal.SIGKILL):
+    for number in signals:
         for member in family:
             try:
                 os.kill(member, number)

@@ -84,10 +84,18 @@ void Job::release_if(const std::function<bool(const InstanceRecord&)>& should_go
   for (const InstanceRecord& instance : record.instances) {
     if (!should_go(instance)) continue;
     going.insert(instance.id);
+    remember_ranks(instance);
     node_of(instance).claims.erase(instance.id);
   }
   std::erase_if(record.instances,
                 [&](const InstanceRecord& instance) { return going.contains(instance.id); });
+}
+
+// Once the instance has gone, this is the only way to its ranks' logs.
+void Job::remember_ranks(const InstanceRecord& instance) {
+  const auto pod = std::ranges::lower_bound(record.pods, instance.replica, {}, &PodView::index);
+  if (pod == record.pods.end() || pod->instance != instance.id) return;
+  for (const RankStatus& rank : last_status(instance).ranks) pod->ranks.push_back({rank.rank, rank.pid});
 }
 
 void Job::direct(InstanceRecord& instance, const Directive& directive) {

@@ -73,6 +73,7 @@ class Job {
   void close_incident(IncidentOutcome outcome);
 
  private:
+  void remember_ranks(const InstanceRecord& instance);
   void say(EventKind kind, std::string reason, std::string message);
 
   Chronicle& chronicle_;

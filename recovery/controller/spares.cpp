@@ -202,7 +202,7 @@ void tend_spares(Job& job, const std::vector<Trouble>& troubles) {
 }
 
 void continue_pausing(Job& job) {
-  if (!job.obeys_orders()) {
+  if (job.any_rank([](const RankStatus& rank) { return rank.phase == RankPhase::detached; })) {
     // Training finished before the boundary came.
     job.close_incident(IncidentOutcome::cancelled);
     return job.enter(Phase::training);

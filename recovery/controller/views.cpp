@@ -19,7 +19,7 @@ JobState state_of(const JobRecord& record) {
 void add_ranks(const Job& job, PodView& pod) {
   const Node* node = job.fleet.find(pod.node);
   const InstanceStatus* status = node == nullptr ? nullptr : node->status_of(pod.instance);
-  if (status == nullptr || status->phase > InstancePhase::stopping) return;
+  if (status == nullptr || status->phase > InstancePhase::stopping || !pod.ranks.empty()) return;
   pod.warm = status->standbys_ready && !status->preludes.empty();
   for (const RankStatus& rank : status->ranks) {
     if (rank.phase != RankPhase::exited) pod.ranks.push_back({rank.rank, rank.pid});

@@ -135,6 +135,10 @@ struct Context {
 
   Key new_key() { return Key{++keys_used}; }
   [[nodiscard]] const Directive& directive() const { return order.directive; }
+  [[nodiscard]] std::optional<int> committed_step() const {
+    const auto& commit = directive().commit;
+    return commit && commit->run == status.run ? std::optional(commit->step) : std::nullopt;
+  }
   // Whether the time has come. If not, the core is woken when it does.
   bool reached(Time deadline) {
     if (now < deadline) wake = std::min(wake, deadline);

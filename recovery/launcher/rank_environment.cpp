@@ -21,8 +21,10 @@ RankLayout rank_layout(const InstanceOrder& order, const RankCommand& command) {
   return {seat.index * command.count, seat.replicas * command.count};
 }
 
-Environment rank_environment(const InstanceOrder& order, const RankCommand& command, int local_rank) {
+Environment rank_environment(const Context& context, const RankCommand& command, int local_rank) {
   using std::to_string;
+  const InstanceOrder& order = context.order;
+  const auto committed_step = context.committed_step();
   const Directive& directive = order.directive;
   const Generation& generation = directive.generation;
   const auto [first, world_size] = rank_layout(order, command);
@@ -43,6 +45,7 @@ Environment rank_environment(const InstanceOrder& order, const RankCommand& comm
       {"TORCHELASTIC_RESTART_COUNT", to_string(std::max(generation.number - 1, 0))},
       {"TORCHELASTIC_MAX_RESTARTS", to_string(order.launch.max_restarts)},
       {"NPUWARD_JOB_ID", order.job},
+      {"NPUWARD_COMMITTED_STEP", committed_step ? to_string(*committed_step) : ""},
       {"NPUWARD_GENERATION", to_string(generation.number)},
   };
   for (const char* name : rendezvous_variables) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "recovery/instance.h"
+#include "recovery/launcher/events.h"
 
 namespace npuward::launcher {
 
@@ -11,7 +11,7 @@ struct RankLayout {
 RankLayout rank_layout(const InstanceOrder& order, const RankCommand& command);
 
 // The variables that torchrun would give this rank, and ours.
-Environment rank_environment(const InstanceOrder& order, const RankCommand& command, int local_rank);
+Environment rank_environment(const Context& context, const RankCommand& command, int local_rank);
 
 // Whether an interpreter started for one command can stand in for the other.
 bool is_interchangeable(RankCommand one, RankCommand other);

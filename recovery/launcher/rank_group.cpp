@@ -88,14 +88,13 @@ void RankGroup::pass_on_order(Rank& rank) {
 
   rank::Order message = rank::Leave{generation.number};
   if (directive.goal == Goal::train) {
-    const bool same_run = directive.commit && directive.commit->run == context_.status.run;
     message = rank::Join{.generation = generation.number,
                          .rank = rank.status.rank,
                          .world_size = rank_layout(context_.order, command_).world_size,
                          .store_host = generation.address,
                          .store_port = generation.store_port,
                          .refresh = contains(directive.refresh_pids, rank.status.pid),
-                         .committed_step = same_run ? std::optional(directive.commit->step) : std::nullopt};
+                         .committed_step = context_.committed_step()};
   } else if (directive.goal == Goal::pause) {
     message = rank::Pause{generation.number, directive.ranks};
   } else if (directive.goal == Goal::dump && contains(directive.ranks, rank.status.rank)) {

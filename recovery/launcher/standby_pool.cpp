@@ -53,7 +53,7 @@ StandbyPool::Start StandbyPool::start_rank(int local_rank) {
   const auto standby = std::exchange(slot.standby, std::nullopt);
   const Start start = standby ? Start{standby->key, standby->pid, true} : Start{spawn(local_rank)};
   slot.fill_after = context_.now + refill_delay;
-  const Environment environment = rank_environment(context_.order, command_, local_rank);
+  const Environment environment = rank_environment(context_, command_, local_rank);
   context_.actions.emplace_back(
       AdoptRank{start.key, rank_layout(context_.order, command_).first + local_rank});
   if (!command_.python.empty())
@@ -63,7 +63,7 @@ StandbyPool::Start StandbyPool::start_rank(int local_rank) {
 
 Key StandbyPool::spawn(int local_rank) {
   StartRank start{context_.new_key(), local_rank, command_};
-  for (auto& [name, value] : rank_environment(context_.order, command_, local_rank))
+  for (auto& [name, value] : rank_environment(context_, command_, local_rank))
     start.command.environment[name] = value;
   context_.actions.emplace_back(start);
   return start.key;
