@@ -101,6 +101,7 @@ class Hccl(Gloo):
     """Written from torch_npu's sources; it has never run on an NPU. Subgroups may use Gloo."""
 
     name = "hccl"
+    device_type = "npu"
     abort_drops_work = True
 
     def __init__(self, interruption: Interruption) -> None:
@@ -110,7 +111,7 @@ class Hccl(Gloo):
         local_rank = int(os.environ.get("LOCAL_RANK", "0"))
         self._index = npu.current_device() if npu.is_initialized() else local_rank
         npu.set_device(self._index)
-        self.device = torch.device("npu", self._index)
+        self.device = torch.device(self.device_type, self._index)
         self._stopped = False
         self._stop_lock = threading.Lock()
 

@@ -38,6 +38,8 @@ class Directory:
             self._remove_rivals()
             # Ranks that read the same value share the directory.
             self.identity = (self._desk / "identity").read_text()
+        # A stale rank that comes late may make the desk again, but never this folder in it.
+        self._drawer = self._desk / self.identity
 
     def checkpoints(self) -> dict[str, dict[str, Any]]:
         """The manifests by name. Step 0 only serves to roll back the job that wrote it."""
@@ -69,11 +71,11 @@ class Directory:
         for path in self._complete():
             if path.name != self._draft(step).name:
                 with self._fenced():
-                    doomed = path.rename(self._desk / f"old-{path.name}")
+                    doomed = path.rename(self._drawer / f"old-{path.name}")
                 shutil.rmtree(doomed, ignore_errors=True)
 
     def _draft(self, step: int) -> Path:
-        return self._desk / f"step-{step:08}.{self._job}.{self._generation}"
+        return self._drawer / f"step-{step:08}.{self._job}.{self._generation}"
 
     def _complete(self) -> list[Path]:
         return sorted(self.root.glob(f"step-[0-9]*.{'[0-9a-f]' * len(self._job)}.[0-9]*"))
@@ -83,7 +85,7 @@ class Directory:
             return
         identity = secrets.token_hex(8)
         candidate = self._writers / f"new-{identity}"
-        candidate.mkdir(parents=True)
+        (candidate / identity).mkdir(parents=True)
         (candidate / "identity").write_text(identity)
         try:
             candidate.rename(self._desk)

@@ -45,7 +45,11 @@ class NpuwardCallback(TrainerCallback):
         # spares the best one at the expense of the previous.
         if args.save_total_limit:
             args.save_total_limit = max(args.save_total_limit, 3 if args.metric_for_best_model else 2)
-        if not state.global_step or (Path(_output(args)) / f"checkpoint-{state.global_step}").exists():
+        resumed_from = Path(_output(args), f"checkpoint-{state.global_step}")
+        if resumed_from.exists():
+            # The oldest go first, and that must be an unfinished save rather than this one.
+            os.utime(resumed_from)
+        if resumed_from.exists() or not state.global_step:
             _confirm(args, state.global_step)
 
     def on_step_end(
@@ -55,6 +59,9 @@ class NpuwardCallback(TrainerCallback):
         self._stopping = self._reporter.should_stop()
         if self._stopping:
             control.should_save = True
+            # An evaluation would have the last word on whether to save.
+            if args.save_strategy == "best":
+                control.should_evaluate = False
 
     def on_save(
         self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **kwargs: Any
