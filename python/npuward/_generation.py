@@ -119,6 +119,10 @@ class Generation:
         with contextlib.suppress(RuntimeError, Interrupted):
             self.backend.wait([dist.barrier(async_op=True)])
 
+    def expect_no_order(self) -> None:
+        """From now on, a wait for the peers ends when one of them has gone."""
+        self.interruption.is_hopeless = self.backend.is_broken
+
     def is_disturbed(self) -> bool:
         return self.interruption.is_set or self.backend.is_broken()
 
@@ -146,14 +150,14 @@ class Generation:
         return store
 
     def _find_guardian(self) -> None:
-        """Has a rank of the next node keep this rank's records, unless there is only one node."""
+        """Has a rank of the next node, or else the next rank, keep this rank's records."""
         venue = self.venue
         ranks_here = int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
-        if ranks_here >= venue.world:
+        if venue.world == 1:
             return
 
         def judge(questions: list[Any]) -> list[Any]:
-            shift = max(size for size, _ in questions)
+            shift = max(size for size, _ in questions) % venue.world or 1
             return [questions[(rank + shift) % venue.world][1] for rank in range(venue.world)]
 
         address = self.memory.shelf.listen(venue.host, venue.port)

@@ -11,6 +11,8 @@ from npuward._errors import Interrupted
 
 T = TypeVar("T")
 
+_HOPE_SECONDS = 0.2
+
 
 class Interruption:
     """Set once, from any thread, when a generation is to be abandoned."""
@@ -18,6 +20,9 @@ class Interruption:
     def __init__(self) -> None:
         self.is_set = False
         self.changed = threading.Condition()
+        # Where no order will come, tells the creating thread that its wait cannot end.
+        self.is_hopeless: Callable[[], bool] = lambda: False
+        self._creator = threading.current_thread()
 
     def set(self) -> None:
         with self.changed:
@@ -27,7 +32,9 @@ class Interruption:
     def wait_for(self, ready: Callable[[], object]) -> None:
         """`ready` is tried whenever `changed` is notified."""
         with self.changed:
-            self.changed.wait_for(lambda: self.is_set or ready())
+            while not self.changed.wait_for(lambda: self.is_set or ready(), _HOPE_SECONDS):
+                if threading.current_thread() is self._creator and self.is_hopeless():
+                    raise Interrupted("a peer closed its connection")
             if not ready():
                 raise Interrupted
 

@@ -84,6 +84,8 @@ class Loop(contextlib.ExitStack):
             self._meter.restart()
             yield state.step
             self._end_step(state.step + 1, is_last=state.step + 1 == total)
+        # The code after this loop draws the same numbers even when a recovery skips the loop.
+        self._memory.seeds.apply(-1 - total, self._backend.accelerator)
 
     def end(self, finished: bool) -> None:
         """Unties the model from the group, and drops what is left of an unfinished step."""

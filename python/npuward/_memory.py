@@ -35,6 +35,7 @@ class Memory:
 
     def reset_parts(self) -> None:
         """Returns to what the user's function found the first time, but for the values."""
+        self.seeds.rewind()
         self.ledger.parts.clear()
         self.add(self._lasting)
         for part, value in self._setup_values:

@@ -117,6 +117,7 @@ class _Runner(Generic[T]):
         self._terminating = True
         if not (self._can_save and self._generation):
             raise SystemExit(TERMINATED_STATUS)
+        self._generation.expect_no_order()
         self._generation.stop.request_exit()
 
     def _leave(self, finished: bool) -> None:
@@ -148,6 +149,7 @@ class _Unsupervised(_Runner[T]):
         if launcher := find_launcher():
             venue.job, venue.generation = launcher.job, launcher.generation
         self._generation = Generation(venue, self._settings, self._memory, lambda *_, **__: None)
+        self._generation.expect_no_order()
         try:
             self._generation.join(committed_step=None, supervised=False)
             result = self._train(self._generation)

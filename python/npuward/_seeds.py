@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import random
 import sys
+from functools import partial
 from typing import Any
 
 import torch
@@ -27,6 +28,15 @@ class Seeds:
     def __init__(self) -> None:
         self._bases: dict[str, int] = {}
         self.part = Part("/seeds", lambda: self._bases, self._set, lambda: self._bases)
+        self._rewinds = [partial(torch.set_rng_state, torch.get_rng_state())]
+        self._rewinds.append(partial(random.setstate, random.getstate()))
+        if numpy := sys.modules.get("numpy"):
+            self._rewinds.append(partial(numpy.random.set_state, numpy.random.get_state()))
+
+    def rewind(self) -> None:
+        """Lets the code before the loop draw the numbers that it drew the first time."""
+        for rewind in self._rewinds:
+            rewind()
 
     def draw(self, accelerator: Any) -> None:
         """Takes the seeds that the script has set, or the random ones that it has left."""

@@ -6,6 +6,8 @@ passed, and holds the loop there until all have answered. The latest of them is 
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import queue
 import threading
 from collections.abc import Callable
@@ -48,10 +50,10 @@ class StopAgreement:
         self._thread.start()
 
     def request_pause(self, order: dict[str, Any]) -> None:
-        self._requests.put({"pause": order})
+        self._request({"pause": order})
 
     def request_exit(self) -> None:
-        self._requests.put({"exit": True})
+        self._request({"exit": True})
 
     def reach(self, step: int) -> Stop | None:
         """Called at every boundary. Returns the stop once `step` is at or past it."""
@@ -68,16 +70,21 @@ class StopAgreement:
         if wait and self._thread:
             self._thread.join(_CLOSE_SECONDS)
 
+    def _request(self, wish: dict[str, Any]) -> None:
+        self._holding = True
+        self._requests.put(wish)
+
     def _serve(self, connect: Callable[[], dist.Store], rank: int, world: int) -> None:
         outcome: Stop | GroupError
+        store = functools.cache(connect)
         try:
-            wish, store = self._await_wish(connect, world)
-            if wish is None or store is None:
+            wish = self._await_wish(store, world)
+            if wish is None:
                 return
             with self._interruption.changed:
                 self._holding = True
                 wish["step"] = self._next_boundary
-            channel = Channel(store, rank, range(world), self._interruption)
+            channel = Channel(store(), rank, range(world), self._interruption)
             channel.put({"asked": b"1"})
             outcome = Stop(**channel.decide(wish, lambda wishes: [_merge(wishes)] * world))
         except Interrupted:
@@ -88,25 +95,18 @@ class StopAgreement:
             self._outcome = outcome
             self._interruption.changed.notify_all()
 
-    def _await_wish(
-        self, connect: Callable[[], dist.Store], world: int
-    ) -> tuple[dict[str, Any] | None, dist.Store | None]:
-        store = None
-        polling = world > 1
+    def _await_wish(self, store: Callable[[], dist.Store], world: int) -> dict[str, Any] | None:
+        """This rank's request, an empty one if another rank has made one, or None once closed."""
+        interval = max(_POLL_SECONDS_MIN, world / _POLLS_PER_SECOND_MAX) if world > 1 else None
         while True:
+            with contextlib.suppress(queue.Empty):
+                return self._requests.get(timeout=interval)
             try:
-                interval = max(_POLL_SECONDS_MIN, world / _POLLS_PER_SECOND_MAX)
-                wish = self._requests.get(timeout=interval if polling else None)
-                return wish, wish and (store or connect())  # type: ignore[return-value]
-            except queue.Empty:
-                pass
-            try:
-                store = store or connect()
-                if store.check(["asked"]):
-                    return {}, store
+                if store().check(["asked"]):
+                    return {}
             except RuntimeError:
                 # Training does not need the store, so losing it must not stop training.
-                polling = False
+                interval = None
 
 
 def _merge(wishes: list[dict[str, Any]]) -> Stop:

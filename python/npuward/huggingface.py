@@ -24,8 +24,7 @@ def last_checkpoint(output_dir: str | os.PathLike[str]) -> str | None:
         step = int((root / _CONFIRMED).read_text())
     else:
         # Checkpoints from before the callback was added.
-        names = (re.fullmatch(r"checkpoint-(\d+)", path.name) for path in root.glob("checkpoint-*"))
-        step = max((int(name[1]) for name in names if name), default=0)
+        step = max(_saved_steps(root), default=0)
     return str(root / f"checkpoint-{step}") if step else None
 
 
@@ -41,15 +40,13 @@ class NpuwardCallback(TrainerCallback):
     ) -> None:
         self._reporter = Reporter(kwargs.get("model"))
         self._reporter.resumed(state.global_step)
-        # Trainer deletes old checkpoints before the other ranks have finished the new one, and
-        # spares the best one at the expense of the previous.
+        saved = _saved_steps(Path(_output(args)))
+        # Trainer deletes old checkpoints before the other ranks have finished the new one. It
+        # spares the best one, and unfinished later ones, at the expense of the previous.
         if args.save_total_limit:
-            args.save_total_limit = max(args.save_total_limit, 3 if args.metric_for_best_model else 2)
-        resumed_from = Path(_output(args), f"checkpoint-{state.global_step}")
-        if resumed_from.exists():
-            # The oldest go first, and that must be an unfinished save rather than this one.
-            os.utime(resumed_from)
-        if resumed_from.exists() or not state.global_step:
+            spared = bool(args.metric_for_best_model) + sum(step > state.global_step for step in saved)
+            args.save_total_limit = max(args.save_total_limit, 2 + spared)
+        if state.global_step in [0, *saved]:
             _confirm(args, state.global_step)
 
     def on_step_end(
@@ -75,6 +72,11 @@ class NpuwardCallback(TrainerCallback):
         self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **kwargs: Any
     ) -> None:
         self._reporter.close()
+
+
+def _saved_steps(root: Path) -> list[int]:
+    names = (re.fullmatch(r"checkpoint-(\d+)", path.name) for path in root.glob("checkpoint-*"))
+    return [int(name[1]) for name in names if name]
 
 
 def _output(args: TrainingArguments) -> str:

@@ -30,7 +30,9 @@ def undisturbed(start, tmp_path):
     return undisturbed
 
 
-@pytest.mark.parametrize("kills", [10, pytest.param(100, marks=[pytest.mark.full, pytest.mark.timeout(1200)])])
+@pytest.mark.parametrize(
+    "kills", [10, pytest.param(100, marks=[pytest.mark.full, pytest.mark.timeout(1200)])]
+)
 def test_random_kills_change_nothing(kills, start, undisturbed, tmp_path):
     chance, out = random.Random(kills), tmp_path / "out"
     steps = 6 * kills
@@ -107,7 +109,7 @@ def test_a_bug_is_shown_and_a_hung_rank_is_named(start, undisturbed, tmp_path):
     assert finals(tmp_path / "out") == expected
     bug, hang = job.describe()["incidents"]
     assert (bug["rank"], bug["charged"]) == (1, True)
-    assert "KeyError: \"a bug of the user's\"" in bug["evidence"]
+    assert 'KeyError: "a bug of the user\'s"' in bug["evidence"]
     assert hang["rank"] == 2
     assert "in passing" in hang["evidence"]
     assert entry_steps(tmp_path / "out") == [0, 4, 15]
@@ -119,7 +121,11 @@ def test_a_ranks_own_state_outlives_its_node(sandbox, undisturbed, tmp_path):
     command = ["npuward", "run", str(SCRIPT), "out", "--gate", "15"]
     cluster.submit(
         ascend_job(
-            "job", command, replicas=2, labels={"fault-retry-times": "3"}, annotations={"recover-strategy": "recover"}
+            "job",
+            command,
+            replicas=2,
+            labels={"fault-retry-times": "3"},
+            annotations={"recover-strategy": "recover"},
         )
     )
     wait_for(lambda: [line["step"] for line in happenings(out, "step")].count(15) == 2)

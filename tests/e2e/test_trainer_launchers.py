@@ -18,13 +18,13 @@ def torchrun(directory, ranks, *arguments):
 
 
 def test_sigterm_to_one_rank_saves_and_any_launcher_continues(run, tmp_path):
-    assert run("--nproc-per-node", 2, "--preload", "", SCRIPT, "whole", "--steps", 200).wait() == 0
-    arguments = ["out", "--steps=200", "--every=1000", "--fault=1:3:forward:term"]
+    assert run("--nproc-per-node", 2, "--preload", "", SCRIPT, "whole", "--every", 1000).wait() == 0
+    arguments = ["out", "--every=1000", "--fault=1:3:forward:term"]
 
     assert torchrun(tmp_path, 2, *arguments) != 0
     [checkpoint] = (tmp_path / "out/ckpt").glob("step-*")
     stop = int(checkpoint.name[5:13])
-    assert 3 < stop < 200
+    assert stop in (4, 5)
     assert torchrun(tmp_path, 2, *arguments) == 0
 
     assert entry_steps(tmp_path / "out") == [stop]
@@ -33,7 +33,9 @@ def test_sigterm_to_one_rank_saves_and_any_launcher_continues(run, tmp_path):
 
 def test_a_replicated_checkpoint_loads_at_another_size_and_a_sharded_one_does_not(run, tmp_path):
     def train(ranks, style, steps):
-        return run("--nproc-per-node", ranks, "--preload", "", SCRIPT, style, "--style", style, "--steps", steps)
+        return run(
+            "--nproc-per-node", ranks, "--preload", "", SCRIPT, style, "--style", style, "--steps", steps
+        )
 
     assert train(2, "ddp", 4).wait() == 0
     assert train(3, "ddp", 8).wait() == 0

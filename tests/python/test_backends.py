@@ -99,7 +99,9 @@ def test_an_npu_is_stopped_once_and_restarted_before_the_next_group(monkeypatch)
         stop_device=lambda index: calls.append(("stop", index)),
         restart_device=lambda index: calls.append(("restart", index)),
     )
-    groups = SimpleNamespace(reinit_process_group=lambda rebuild_link: calls.append(("rebuild", rebuild_link)))
+    groups = SimpleNamespace(
+        reinit_process_group=lambda rebuild_link: calls.append(("rebuild", rebuild_link))
+    )
     monkeypatch.setitem(sys.modules, "torch_npu", SimpleNamespace(npu=npu, distributed=groups))
     # A build without torch_npu knows neither the device nor the backend.
     monkeypatch.setattr(Hccl, "name", "gloo")

@@ -24,7 +24,9 @@ def preview(rank, step, shard="", world=3, generation=1, late=()):
 def commit(rank, step, shard="", world=3, generation=1):
     before = preview(rank, step - 1, shard).lineage
     lineage = lineages(rank, step, shard)
-    return Header(rank, world, generation, step, 0, lineage, ["weights"], True, ["schedule"], [step - 1, 1], before)
+    return Header(
+        rank, world, generation, step, 0, lineage, ["weights"], True, ["schedule"], [step - 1, 1], before
+    )
 
 
 def survivor(held, *others, member=None, digest=None):
@@ -68,7 +70,11 @@ def test_a_lost_nodes_record_comes_from_its_guardian():
 
 
 def test_ranks_that_missed_the_commit_keep_their_own_buffers():
-    offers = [replacement(0, preview(0, 15)), survivor(commit(1, 15), preview(1, 15)), survivor(commit(2, 16))]
+    offers = [
+        replacement(0, preview(0, 15)),
+        survivor(commit(1, 15), preview(1, 15)),
+        survivor(commit(2, 16)),
+    ]
     assert outcome(offers) == ("memory", 16)
     for rank in (0, 1):
         assert sources(offers, rank)["buffers"].key == preview(rank, 15).key
@@ -135,7 +141,10 @@ def test_a_shrink_renumbers_survivors_and_needs_replicas():
     def offers(lost):
         return [survivor(commit(1, 15), lost, member=0), survivor(commit(2, 15), member=1)]
 
-    assert [(s.source, s.slot) for s in plan_restore(offers(commit(0, 15)), 10)] == [("memory", 1), ("memory", 2)]
+    assert [(s.source, s.slot) for s in plan_restore(offers(commit(0, 15)), 10)] == [
+        ("memory", 1),
+        ("memory", 2),
+    ]
     assert outcome(offers(commit(0, 15, shard="own")))[0] != "memory"
 
 

@@ -85,14 +85,11 @@ def test_sigterm_saves_and_exits(tmp_path):
     def at_step(step):
         if step == 2:
             signal.raise_signal(signal.SIGTERM)
-        # The agreement is made on another thread.
-        torch.distributed.barrier()
 
-    stopped = make()
     with pytest.raises(SystemExit, match="143"):
-        train(stopped, tmp_path, at_step)
+        train(make(), tmp_path, at_step)
     assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
-    assert train(make(), tmp_path) == list(range(stopped.step, 12))
+    assert train(make(), tmp_path) == list(range(3, 12))
 
 
 def test_a_damaged_checkpoint_is_refused(tmp_path):
@@ -107,7 +104,9 @@ def test_a_damaged_checkpoint_is_refused(tmp_path):
 
 def test_another_models_checkpoint_is_refused(tmp_path):
     train(make(), tmp_path)
-    with pytest.raises(npuward.FatalError, match=r"0.weight is torch.float32 \[5, 2, 2, 2\], but was saved as"):
+    with pytest.raises(
+        npuward.FatalError, match=r"0.weight is torch.float32 \[5, 2, 2, 2\], but was saved as"
+    ):
         train(make(width=5), tmp_path)
     with pytest.raises(npuward.FatalError, match="has 'optimizer/groups', but this State does not"):
         state = npuward.State(model=make().model)

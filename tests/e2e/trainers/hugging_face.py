@@ -12,6 +12,8 @@ from transformers import GPT2Config, GPT2LMHeadModel, Trainer, TrainerCallback, 
 from npuward.huggingface import NpuwardCallback, last_checkpoint
 
 out = Path(sys.argv[1])
+# Otherwise Trainer loads the optimizer onto "cpu:0", which PyTorch refuses.
+os.environ["ACCELERATE_TORCH_DEVICE"] = "cpu"
 
 
 class Saboteur(TrainerCallback):
