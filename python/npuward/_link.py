@@ -9,12 +9,13 @@ from typing import Any
 
 MESSAGE_BYTES_MAX = 4 * 1024 * 1024
 _LENGTH = struct.Struct(">I")
+_dumps = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def send(sock: socket.socket, message: dict[str, Any]) -> None:
     """Sends one message. Threads that share `sock` must take turns."""
     # A traceback can hold lone surrogates (from a file name), which are not valid JSON text.
-    body = json.dumps(message, ensure_ascii=False).encode(errors="replace")
+    body = _dumps(message).encode(errors="replace")
     _check_length(len(body))
     sock.sendall(_LENGTH.pack(len(body)) + body, socket.MSG_NOSIGNAL)
 

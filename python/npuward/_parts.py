@@ -6,6 +6,7 @@ which a rank with no group cannot run, and their load_state_dict() may copy or c
 
 from __future__ import annotations
 
+import marshal
 import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -21,6 +22,8 @@ from npuward._piece import Piece
 
 # Tensors up to this size are copied out of the process every step.
 LIGHT_TENSOR_BYTES_MAX = 64 * 1024
+_MARSHAL_WITHOUT_REFERENCES = 2
+_LOCAL_TENSORS = (torch.Tensor, nn.Parameter)
 
 _Slots = dict[str, tuple[dict[str, Any], str]]
 
@@ -38,12 +41,14 @@ class Part:
     borrowable: bool = True
     # The user's setup code expects the value that it saw the first time.
     loop_only: bool = False
+    _is_plain: bool = True
     _last: tuple[object, Piece] | None = None
 
     def capture(self) -> Piece:
-        signature = self.signature() if self.signature else object()
+        tree = None if self.signature else self.read()
+        signature = self.signature() if self.signature else self._plain_signature(tree)
         if self._last is None or self._last[0] != signature:
-            tree = self.read()
+            tree = self.read() if self.signature else tree
             try:
                 blob, tensors = _codec.encode(tree, -1 if self.bulk else LIGHT_TENSOR_BYTES_MAX)
             except TypeError as error:
@@ -53,6 +58,15 @@ class Part:
                 ) from None
             self._last = signature, Piece(blob, tensors)
         return self._last[1]
+
+    def _plain_signature(self, tree: Any) -> object:
+        """Much quicker than encoding, for a tree of built-in types. It is compared, never loaded."""
+        if self._is_plain:
+            try:
+                return marshal.dumps(tree, _MARSHAL_WITHOUT_REFERENCES)
+            except ValueError:
+                self._is_plain = False
+        return object()
 
     def load(self, piece: Piece, device: torch.device) -> None:
         self.write(_codec.decode(piece.blob, piece.tensors, device))
@@ -98,10 +112,11 @@ def _local(value: Any) -> Any:
 
 
 def _addresses(values: Iterable[Any]) -> list[object]:
-    return [
-        _local(value).data_ptr() if isinstance(value, torch.Tensor) else value is None or object()
-        for value in values
-    ]
+    return [value.data_ptr() if type(value) in _LOCAL_TENSORS else _address(value) for value in values]
+
+
+def _address(value: Any) -> object:
+    return _local(value).data_ptr() if isinstance(value, torch.Tensor) else value is None or object()
 
 
 def _object_part(name: str, thing: Any) -> Part:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import ctypes
 import hashlib
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import torch
 
@@ -12,6 +14,7 @@ from npuward import _codec
 
 _SAMPLES_PER_TENSOR = 8
 _WORD_BYTES = 8
+_FORMATS: dict[int, Any] = {1: "B", 2: "H", 4: "I", 8: "Q"}
 _ROW_WORDS = 1024
 
 
@@ -25,12 +28,16 @@ class Piece:
     def __init__(self, blob: bytes, tensors: Sequence[torch.Tensor] = ()) -> None:
         self.blob = blob
         self.tensors = tensors
+        self._sampler: _Sampler | None = None
 
     def summary(self) -> bytes:
         """Cheap enough for every step: all of a light piece, a few elements of each tensor."""
         if not self.tensors:
             return self.blob
-        return self._blob_hash + _codec.host_bytes([torch.cat(group) for group in self._probes])
+        addresses = list(map(torch.Tensor.data_ptr, self.tensors))
+        if self._sampler is None or self._sampler.addresses != addresses:
+            self._sampler = _Sampler(self.tensors, addresses)
+        return self._blob_hash + self._sampler.read()
 
     def version(self) -> int:
         """Grows with every write that autograd would notice."""
@@ -51,13 +58,30 @@ class Piece:
     def _versioned(self) -> list[torch.Tensor]:
         return [tensor for tensor in self.tensors if not tensor.is_inference()]
 
-    @cached_property
-    def _probes(self) -> list[list[torch.Tensor]]:
-        groups: dict[object, list[torch.Tensor]] = {}
-        for tensor in self.tensors:
-            if tensor.numel():
-                groups.setdefault((tensor.dtype, tensor.device), []).append(_probe(tensor))
-        return list(groups.values())
+
+class _Sampler:
+    """Reads a few elements of each tensor, for as long as they stay at `addresses`."""
+
+    def __init__(self, tensors: Sequence[torch.Tensor], addresses: list[int]) -> None:
+        self.addresses = addresses
+        # With cold caches, one PyTorch operation costs more than all of these together.
+        self._views: list[memoryview] = []
+        self._groups: dict[object, list[torch.Tensor]] = {}
+        for probe in [_probe(tensor) for tensor in tensors if tensor.numel()]:
+            size, stride = probe.element_size(), probe.stride(0)
+            if probe.is_cpu and size in _FORMATS:
+                span = (ctypes.c_char * (((len(probe) - 1) * stride + 1) * size)).from_address(
+                    probe.data_ptr()
+                )
+                self._views.append(memoryview(span).cast("B").cast(_FORMATS[size])[::stride])
+            else:
+                self._groups.setdefault((probe.dtype, probe.device), []).append(probe)
+
+    def read(self) -> bytes:
+        samples = list(map(memoryview.tobytes, self._views))
+        if self._groups:
+            samples.append(_codec.host_bytes([torch.cat(group) for group in self._groups.values()]))
+        return b"".join(samples)
 
 
 def _probe(tensor: torch.Tensor) -> torch.Tensor:
