@@ -46,8 +46,8 @@ class Channel:
 
     def put(self, values: dict[str, bytes]) -> None:
         if values:
-            # The stubs ask for text, but the store takes bytes.
-            self._call(lambda: self._store.multi_set(list(values), list(values.values())))  # type: ignore[arg-type]
+            # PyTorch's stubs leave this method out.
+            self._call(lambda: self._store.multi_set(list(values), list(values.values())))  # type: ignore[attr-defined]
 
     def take(self, keys: list[str]) -> list[bytes]:
         """Waits for the keys and removes them, so that a long job does not fill the store."""

@@ -6,9 +6,9 @@ import signal
 import time
 
 import pytest
-from trainers.outcomes import SCRIPT, entry_steps, finals, happenings
 
 from harness import ascend_job, descendants, kill_tree, pod_nodes, wait_for
+from trainers.outcomes import SCRIPT, entry_steps, finals, happenings
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 import importlib.util
 
 import pytest
+
 from trainers.outcomes import SCRIPT, finals
 
 TRAINER = SCRIPT.with_name("hugging_face.py")

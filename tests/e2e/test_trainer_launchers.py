@@ -6,9 +6,8 @@ import signal
 import subprocess
 import sys
 
-from trainers.outcomes import SCRIPT, entry_steps, finals
-
 from harness import REPOSITORY, rank_pids
+from trainers.outcomes import SCRIPT, entry_steps, finals
 
 
 def torchrun(directory, ranks, *arguments):
