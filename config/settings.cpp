@@ -92,6 +92,15 @@ Principal read_user(const Field& user) {
   return principal;
 }
 
+BreakerSettings read_breaker(const Field& breaker) {
+  BreakerSettings settings;
+  if (const Field enabled = breaker["enabled"]) settings.enabled = enabled.as(parse_switch);
+  if (const Field nodes = breaker["nodes"]) settings.nodes = nodes.integer(1, 1000000);
+  if (const Field percent = breaker["percent"]) settings.percent = percent.integer(0, 100);
+  if (const Field window = breaker["window"]) settings.window = window.duration(1s);
+  return settings;
+}
+
 void add_principal(ControllerSettings& settings, const Field& key, const Principal& principal) {
   const auto [place, added] = settings.principals.emplace(read_public_key(key), principal);
   if (!added) key.reject(place->second.name + " has the same key; each needs its own");
@@ -118,6 +127,8 @@ void read_controller(const Field& root, const fs::path& file, ControllerSettings
   if (const Field listen = root["listen"]) settings.listen = read_endpoint(listen);
   if (const Field directory = root["stateDirectory"]) settings.state_directory = read_path(directory, file);
   if (const Field timeout = root["nodeTimeout"]) settings.node_timeout = timeout.duration(1s);
+  if (const Field observe = root["observe"]) settings.observe = observe.as(parse_switch);
+  settings.breaker = read_breaker(root["breaker"]);
   for (const Field& node : root["nodes"].entries()) {
     add_principal(settings, node, {.name = node.key(), .access = Access::node});
   }

@@ -42,12 +42,22 @@ struct Principal {
   std::string run_as;  // The account of this user's jobs: `name` by default, and root only when written out.
 };
 
+// Health-driven evictions stop once more nodes than the larger of the two limits would go within one window.
+struct BreakerSettings {
+  bool enabled = true;
+  int nodes = 3;
+  int percent = 5;
+  Duration window = 10min;
+};
+
 struct ControllerSettings {
   std::string cluster = "npuward";
   std::string listen = "tcp://*:7420";
   std::filesystem::path state_directory = "/var/lib/npuward/controller";
   std::filesystem::path key_file;
-  Duration node_timeout = 10s;                  // Silence after which a node is Unknown.
+  Duration node_timeout = 10s;  // Silence after which a node is Unknown.
+  BreakerSettings breaker;
+  bool observe = false;                         // Record what health calls for, and do none of it.
   std::map<std::string, Principal> principals;  // By public key: the file's `nodes` and `users`.
 };
 

@@ -21,7 +21,7 @@ struct WorstFault {
   std::string description;  // Empty when there is no fault at all.
 };
 
-WorstFault find_worst_fault(const std::vector<ChipHealth>& chips) {
+WorstFault find_worst_fault(const std::vector<ChipHealth>& chips, const std::vector<Fault>& node_faults) {
   WorstFault worst;
   int count = 0;
   for (const ChipHealth& chip : chips) {
@@ -29,6 +29,9 @@ WorstFault find_worst_fault(const std::vector<ChipHealth>& chips) {
       if (is_unread(chip) && !fault.drill) continue;
       if (++count == 1 || fault.level > worst.level) worst = {fault.level, describe_fault(chip, fault)};
     }
+  }
+  for (const Fault& fault : node_faults) {
+    if (++count == 1 || fault.level > worst.level) worst = {fault.level, describe_fault(fault)};
   }
   if (count > 1) worst.description += fmt::format("; {} more fault{}", count - 1, count > 2 ? "s" : "");
   return worst;
@@ -45,9 +48,12 @@ std::optional<Severity> severity_of(std::string_view health) {
 }
 
 std::string describe_fault(const ChipHealth& chip, const Fault& fault) {
-  return fmt::format("chip {}: {}{}{}{}{}{}", static_cast<int>(chip.logic_id), fault.code,
-                     fault.code.empty() ? "" : " ", name_of(fault.level), fault.meaning.empty() ? "" : ", ",
-                     fault.meaning, fault.drill ? " (drill)" : "");
+  return fmt::format("chip {}: {}", static_cast<int>(chip.logic_id), describe_fault(fault));
+}
+
+std::string describe_fault(const Fault& fault) {
+  return fmt::format("{}{}{}{}{}{}", fault.code, fault.code.empty() ? "" : " ", name_of(fault.level),
+                     fault.meaning.empty() ? "" : ", ", fault.meaning, fault.drill ? " (drill)" : "");
 }
 
 Fault vanished_fault() { return {.level = FaultLevel::separate_npu, .meaning = "gone from npu-smi's table"}; }
@@ -58,10 +64,10 @@ bool is_usable(const ChipHealth& chip) {
   return severity_of(chip.health) && std::ranges::none_of(chip.faults, withholds_chip, &Fault::level);
 }
 
-NodeHealth judge_node(std::vector<ChipHealth> chips) {
+NodeHealth judge_node(std::vector<ChipHealth> chips, std::vector<Fault> node_faults) {
   std::ranges::for_each(chips, update_level);
-  const WorstFault worst = find_worst_fault(chips);
-  NodeHealth node{.chips = std::move(chips)};
+  const WorstFault worst = find_worst_fault(chips, node_faults);
+  NodeHealth node{.chips = std::move(chips), .faults = std::move(node_faults)};
   if (worst.level > FaultLevel::not_handle) {
     node.state = withholds_chip(worst.level) ? NodeState::unhealthy : NodeState::sub_healthy;
     node.reason = worst.description;
@@ -80,17 +86,24 @@ NodeHealth judge_node(std::vector<ChipHealth> chips) {
   return node;
 }
 
-void add_fault(NodeHealth& health, LogicId chip, Fault fault) {
-  const auto found = std::ranges::find(health.chips, chip, &ChipHealth::logic_id);
-  if (found == health.chips.end() || std::ranges::count(found->faults, fault) > 0) return;
-  found->faults.push_back(std::move(fault));
-  update_level(*found);
-  if (health.state != NodeState::unknown) health = judge_node(std::move(health.chips));
+void add_fault(NodeHealth& health, std::optional<LogicId> chip, Fault fault) {
+  const auto found =
+      std::ranges::find_if(health.chips, [&](const ChipHealth& each) { return each.logic_id == chip; });
+  if (chip && found == health.chips.end()) return;
+  std::vector<Fault>& faults = chip ? found->faults : health.faults;
+  if (std::ranges::count(faults, fault) > 0) return;
+  faults.push_back(std::move(fault));
+  if (chip) update_level(*found);
+  if (health.state != NodeState::unknown)
+    health = judge_node(std::move(health.chips), std::move(health.faults));
 }
 
 bool same_verdict(const NodeHealth& one, const NodeHealth& other) {
-  return one.state == other.state &&
-         std::ranges::equal(one.chips, other.chips, {}, &ChipHealth::faults, &ChipHealth::faults);
+  const auto verdict = [](const ChipHealth& chip) {
+    return std::tie(chip.health, chip.faults, chip.network_unhealthy);
+  };
+  return one.state == other.state && one.faults == other.faults &&
+         std::ranges::equal(one.chips, other.chips, {}, verdict, verdict);
 }
 
 }  // namespace npuward

@@ -63,8 +63,9 @@ struct ChipHealth {
   std::optional<int> memory_total_mb;
   std::optional<FaultLevel> level;  // The highest among `faults`. Every fault's effects apply, not only its.
   std::vector<Fault> faults;
+  bool network_unhealthy = false;  // Bars it from new jobs of several replicas, and evicts none.
   NPUWARD_RECORD(ChipHealth, card, chip, logic_id, physical_id, name, health, temperature_c, aicore_percent,
-                 memory_used_mb, memory_total_mb, level, faults)
+                 memory_used_mb, memory_total_mb, level, faults, network_unhealthy)
 
   [[nodiscard]] ChipAddress address() const { return {card, chip}; }
 };
@@ -79,11 +80,14 @@ struct NodeHealth {
   std::string hint;  // What to try, when the state is Unknown.
   // An Unknown node keeps the chips and faults last known.
   std::vector<ChipHealth> chips;
-  NPUWARD_RECORD(NodeHealth, state, reason, hint, chips)
+  std::vector<Fault> faults;  // Of the whole node, so they concern every job on it.
+  NPUWARD_RECORD(NodeHealth, state, reason, hint, chips, faults)
 };
 
 // "chip 3: 80E20207 SubHealthFault, SoC is running hot", with "(drill)" after a drill's.
 std::string describe_fault(const ChipHealth& chip, const Fault& fault);
+
+std::string describe_fault(const Fault& fault);
 
 // The fault of a chip that has stayed out of npu-smi's table.
 Fault vanished_fault();
@@ -93,11 +97,11 @@ bool has_vanished(const ChipHealth& chip);
 bool is_usable(const ChipHealth& chip);
 
 // The verdict on a node whose chips have just been read. It also sets each chip's level.
-NodeHealth judge_node(std::vector<ChipHealth> chips);
+NodeHealth judge_node(std::vector<ChipHealth> chips, std::vector<Fault> node_faults = {});
 
-// Adds a fault to the chip with that logic id, and brings its level and the node's state up to date.
+// Adds a fault to the chip with that logic id, or else to the node, and brings the verdict up to date.
 // An Unknown node stays Unknown.
-void add_fault(NodeHealth& health, LogicId chip, Fault fault);
+void add_fault(NodeHealth& health, std::optional<LogicId> chip, Fault fault);
 
 // The same state and the same faults on each chip, whatever the figures.
 bool same_verdict(const NodeHealth& one, const NodeHealth& other);

@@ -75,6 +75,18 @@ struct JobList {
   NPUWARD_RECORD(JobList, jobs)
 };
 
+// An operator's word that a node takes no new job. Under `drain`, its jobs move too.
+enum class HoldKind { cordon, drain };
+NPUWARD_NAMES(HoldKind, "cordon", "drain")
+
+struct Hold {
+  HoldKind kind = HoldKind::cordon;
+  std::string by;
+  std::string reason;
+  Time since;
+  NPUWARD_RECORD(Hold, kind, by, reason, since)
+};
+
 struct NodeView {
   std::string name;
   NodeState state = NodeState::unknown;
@@ -84,13 +96,32 @@ struct NodeView {
   int allocated = 0;
   std::vector<std::string> jobs;
   std::vector<ChipHealth> chips;
-  NPUWARD_RECORD(NodeView, name, state, reason, capacity, allocatable, allocated, jobs, chips)
+  std::vector<Fault> faults;
+  std::optional<Hold> hold;
+  bool observed = false;
+  NPUWARD_RECORD(NodeView, name, state, reason, capacity, allocatable, allocated, jobs, chips, faults, hold,
+                 observed)
+};
+
+enum class BreakerState { closed, tripped, paused, off };
+NPUWARD_NAMES(BreakerState, "closed", "tripped", "paused", "off")
+
+struct BreakerView {
+  static constexpr std::string_view type = "breaker";
+  BreakerState state = BreakerState::closed;
+  std::string reason;
+  int limit = 0;  // Nodes in one window.
+  Duration window{};
+  std::vector<std::string> evicted;  // Within the window.
+  std::vector<std::string> held;     // Nodes whose jobs have faults that are not being acted on.
+  NPUWARD_RECORD(BreakerView, state, reason, limit, window, evicted, held)
 };
 
 struct NodeList {
   static constexpr std::string_view type = "nodes";
   std::vector<NodeView> nodes;
-  NPUWARD_RECORD(NodeList, nodes)
+  BreakerView breaker;
+  NPUWARD_RECORD(NodeList, nodes, breaker)
 };
 
 struct LogChunk {
@@ -112,7 +143,7 @@ struct Refused {
   NPUWARD_RECORD(Refused, reason)
 };
 
-using Reply = std::variant<Done, Refused, JobDetail, JobList, NodeList, LogChunk>;
+using Reply = std::variant<Done, Refused, JobDetail, JobList, NodeList, LogChunk, BreakerView>;
 
 struct JobName {
   std::string project;
@@ -186,7 +217,66 @@ struct InjectDrill {
   NPUWARD_RECORD(InjectDrill, node, chip, code, lasts)
 };
 
+struct HoldNode {
+  static constexpr std::string_view type = "holdNode";
+  using Answer = Done;
+  std::string node;
+  HoldKind kind = HoldKind::cordon;
+  std::string reason;
+  NPUWARD_RECORD(HoldNode, node, kind, reason)
+};
+
+// Lifts the operator's hold.
+struct ReleaseNode {
+  static constexpr std::string_view type = "releaseNode";
+  using Answer = Done;
+  std::string node;
+  NPUWARD_RECORD(ReleaseNode, node)
+};
+
+// Has the agent lift what it holds against a chip until an operator says so, or with no chip, against the
+// host.
+struct ReleaseIsolation {
+  static constexpr std::string_view type = "releaseIsolation";
+  using Answer = Done;
+  std::string node;
+  std::optional<LogicId> chip;
+  NPUWARD_RECORD(ReleaseIsolation, node, chip)
+};
+
+// A fault that another system has seen, or has seen the end of.
+struct OutsideFault {
+  std::string node;
+  std::vector<LogicId> chips;  // None: the whole node. When clearing, none: wherever it is.
+  std::string id;              // What clears it again. When clearing, empty: all.
+  bool clears = false;
+  Fault fault;
+  std::optional<Duration> lasts;  // Absent: until it is cleared.
+  NPUWARD_RECORD(OutsideFault, node, chips, id, clears, fault, lasts)
+};
+
+// All of them, or none.
+struct ReportFaults {
+  static constexpr std::string_view type = "reportFaults";
+  using Answer = Done;
+  std::vector<OutsideFault> faults;
+  NPUWARD_RECORD(ReportFaults, faults)
+};
+
+struct GetBreaker {
+  static constexpr std::string_view type = "getBreaker";
+  using Answer = BreakerView;
+};
+
+struct SetBreaker {
+  static constexpr std::string_view type = "setBreaker";
+  using Answer = Done;
+  bool paused = false;
+  NPUWARD_RECORD(SetBreaker, paused)
+};
+
 using Request =
-    std::variant<SubmitJob, CancelJob, SetProcessRecovery, GetJob, ListJobs, ListNodes, ReadLog, InjectDrill>;
+    std::variant<SubmitJob, CancelJob, SetProcessRecovery, GetJob, ListJobs, ListNodes, ReadLog, InjectDrill,
+                 HoldNode, ReleaseNode, ReleaseIsolation, ReportFaults, GetBreaker, SetBreaker>;
 
 }  // namespace npuward

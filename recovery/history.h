@@ -40,8 +40,8 @@ struct Stage {
   NPUWARD_RECORD(Stage, name, seconds)
 };
 
-enum class IncidentOutcome { open, recovered, failed, cancelled };
-NPUWARD_NAMES(IncidentOutcome, "open", "recovered", "failed", "cancelled")
+enum class IncidentOutcome { open, recovered, failed, cancelled, observed };
+NPUWARD_NAMES(IncidentOutcome, "open", "recovered", "failed", "cancelled", "observed")
 
 struct Incident {
   int number = 0;

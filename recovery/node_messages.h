@@ -27,7 +27,9 @@ struct NodeReport {
   NodeHealth health;
   bool probe_owed = false;  // `health` predates the agent's start or a rank's failure.
   std::vector<InstanceStatus> instances;
-  NPUWARD_RECORD(NodeReport, stamp, address, health, probe_owed, instances)
+  bool observe = false;           // The node's own setting.
+  std::optional<bool> hands_off;  // The last NodeMode.
+  NPUWARD_RECORD(NodeReport, stamp, address, health, probe_owed, instances, observe, hands_off)
 };
 
 struct NodeOrder {
@@ -38,24 +40,31 @@ struct NodeOrder {
   NPUWARD_RECORD(NodeOrder, stamp, agent_life, order)
 };
 
+// Sent whenever a report shows another. An agent that has had none keeps its hands off.
+struct NodeMode {
+  static constexpr std::string_view type = "mode";
+  bool hands_off = true;  // Reset no chip: the cluster only observes, or the breaker is open.
+  NPUWARD_RECORD(NodeMode, hands_off)
+};
+
 // Stands for a client's request until it is answered.
 using Ticket = std::int64_t;
 
-struct LogQuery {
-  static constexpr std::string_view type = "logQuery";
+struct NodeQuery {
+  static constexpr std::string_view type = "query";
   Ticket ticket = 0;
-  ReadLog request;
-  NPUWARD_RECORD(LogQuery, ticket, request)
+  std::variant<ReadLog, ReleaseIsolation> request;
+  NPUWARD_RECORD(NodeQuery, ticket, request)
 };
 
-struct LogAnswer {
-  static constexpr std::string_view type = "logAnswer";
+struct NodeAnswer {
+  static constexpr std::string_view type = "answer";
   Ticket ticket = 0;
-  std::variant<LogChunk, Refused> result;
-  NPUWARD_RECORD(LogAnswer, ticket, result)
+  std::variant<Done, Refused, LogChunk> result;
+  NPUWARD_RECORD(NodeAnswer, ticket, result)
 };
 
-using ToAgent = std::variant<NodeOrder, LogQuery>;
-using FromAgent = std::variant<NodeReport, LogAnswer>;
+using ToAgent = std::variant<NodeOrder, NodeQuery, NodeMode>;
+using FromAgent = std::variant<NodeReport, NodeAnswer>;
 
 }  // namespace npuward

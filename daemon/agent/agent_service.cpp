@@ -38,9 +38,10 @@ AgentService::AgentService(EventLoop& loop, const AgentSettings& settings, bool 
 
 void AgentService::receive(ToAgent message) {
   if (auto* order = std::get_if<NodeOrder>(&message)) return driver_.notify(std::move(*order));
+  if (!std::holds_alternative<NodeQuery>(message)) return;
   disk_.run([logs = state_directory_ / "logs",
-             query = std::get<LogQuery>(message)] { return read_log(logs, query); },
-            [this](LogAnswer answer) { send_(std::move(answer)); });
+             query = std::get<NodeQuery>(message)] { return read_log(logs, query); },
+            [this](NodeAnswer answer) { send_(std::move(answer)); });
 }
 
 void AgentService::perform(agent::Probe& /*probe*/) {

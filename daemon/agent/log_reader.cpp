@@ -36,8 +36,8 @@ Result<LogChunk> read_chunk(const std::filesystem::path& logs, const ReadLog& re
 
 }  // namespace
 
-LogAnswer read_log(const std::filesystem::path& logs, const LogQuery& query) {
-  auto chunk = read_chunk(logs, query.request);
+NodeAnswer read_log(const std::filesystem::path& logs, const NodeQuery& query) {
+  auto chunk = read_chunk(logs, std::get<ReadLog>(query.request));
   if (!chunk) return {query.ticket, Refused{chunk.error()}};
   return {query.ticket, std::move(*chunk)};
 }

@@ -7,6 +7,6 @@
 namespace npuward {
 
 // One chunk of a replica's or a rank's log. Blocks on the disk.
-LogAnswer read_log(const std::filesystem::path& logs, const LogQuery& query);
+NodeAnswer read_log(const std::filesystem::path& logs, const NodeQuery& query);
 
 }  // namespace npuward

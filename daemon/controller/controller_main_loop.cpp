@@ -40,6 +40,8 @@ Result<> run_controller(const ControllerSettings& settings) {
   auto start = store->begin_term(loop.now());
   if (!start) return fail(start.error());
   start->node_timeout = settings.node_timeout;
+  start->breaker = settings.breaker;
+  start->observe = settings.observe;
   for (const auto& [key, principal] : settings.principals) {
     if (principal.access == Access::node) start->nodes.push_back(principal.name);
   }

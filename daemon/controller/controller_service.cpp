@@ -28,7 +28,7 @@ ControllerService::ControllerService(EventLoop& loop, Store store, controller::C
 void ControllerService::receive(const std::string& node, FromAgent message) {
   if (auto* report = std::get_if<NodeReport>(&message))
     return driver_.notify(controller::NodeReported{node, std::move(*report)});
-  auto& log = std::get<LogAnswer>(message);
+  auto& log = std::get<NodeAnswer>(message);
   const auto question = questions_.find(log.ticket);
   if (question == questions_.end() || question->second.passed_to != node) return;
   std::visit([&](auto& result) { answer(log.ticket, std::move(result)); }, log.result);
@@ -59,7 +59,7 @@ void ControllerService::perform(controller::Persist& persist) {
 }
 
 void ControllerService::perform(controller::Send& send) {
-  if (const auto* query = std::get_if<LogQuery>(&send.message);
+  if (const auto* query = std::get_if<NodeQuery>(&send.message);
       query != nullptr && questions_.contains(query->ticket)) {
     questions_.at(query->ticket).passed_to = send.node;
   }
@@ -82,6 +82,12 @@ void ControllerService::perform(controller::AppendHistory& history) {
   disk_.run([this, history = std::move(history)] {
     if (const auto appended = store_.append(history); !appended) spdlog::error(appended.error());
   });
+}
+
+void ControllerService::perform(controller::BreakerChanged& changed) {
+  if (changed.record.state == BreakerState::closed) return spdlog::info("the breaker is closed");
+  spdlog::error("the breaker holds health-driven evictions until `npuward breaker resume`: {}",
+                changed.record.reason);
 }
 
 }  // namespace npuward

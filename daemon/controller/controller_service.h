@@ -32,6 +32,7 @@ class ControllerService {
   void perform(controller::Answer& answer);
   void perform(controller::AppendHistory& history);
   void perform(controller::NodeChanged& changed) const { outlets_.on_node_change(changed); }
+  static void perform(controller::BreakerChanged& changed);
   void answer(Ticket ticket, Reply reply);
 
   Store store_;

@@ -42,7 +42,8 @@ void report_straggler(Job& job, const Timing& timing, Duration typical) {
   job.warn("Straggler", fmt::format("{}: {}", member.node, finding));
   if (!job.policy.straggler_is_sub_healthy || member.chips.empty()) return;
   job.fleet.impose(job.node_of(member),
-                   {.chip = member.chips[timing.local_rank % member.chips.size()].logic_id,
+                   {.id = "straggler",
+                    .chip = member.chips[timing.local_rank % member.chips.size()].logic_id,
                     .fault = {.level = FaultLevel::sub_health, .meaning = finding},
                     .actor = "controller",
                     .until = job.now + straggler_fault_lasts});

@@ -61,9 +61,9 @@ Incident incident_for(const Trouble& trouble, std::string rule) {
           .evidence = trouble.evidence,
           .node = trouble.node,
           .rank = trouble.ranks.size() == 1 ? std::optional(trouble.ranks.front()) : std::nullopt,
-          .drill = !trouble.drill_by.empty(),
+          .drill = trouble.is_drill,
           .rule = std::move(rule),
-          .actor = trouble.drill_by.empty() ? "controller" : trouble.drill_by};
+          .actor = trouble.actor.empty() ? "controller" : trouble.actor};
 }
 
 void assign_blame(Job& job, const Trouble& culprit) {
@@ -106,7 +106,7 @@ void blame_hardware(Job& job, const Trouble& trouble) {
   incident->evidence = fmt::format("First seen as: {}\n{}", incident->cause, incident->evidence);
   incident->cause = trouble.cause;
   incident->node = trouble.node;
-  incident->drill = !trouble.drill_by.empty();
+  incident->drill = trouble.is_drill;
 }
 
 bool settle_charges(Job& job) {

@@ -21,7 +21,10 @@ constexpr int forget_revision = release_revision + 1;
 }  // namespace
 
 Core::Core(Time now, Start start)
-    : now_(now), next_round_(now), stamp_{.life = start.term}, fleet_(start.node_timeout) {
+    : now_(now),
+      next_round_(now),
+      stamp_{.life = start.term},
+      fleet_(start.node_timeout, start.breaker, start.observe) {
   for (const std::string& name : start.nodes) fleet_.enlist(now, name);
   const auto load_job = [&](const JobRecord& job) {
     jobs_[job.uuid] = {.record = job, .stored = job};
@@ -36,8 +39,11 @@ Core::Core(Time now, Start start)
   const auto load_node = [&](const NodeRecord& node) {
     return &journal_of(fleet_.enlist(now, node.name).record = node);
   };
+  const auto load_breaker = [&](const BreakerRecord& breaker) {
+    return &journal_of(fleet_.breaker.record = breaker);
+  };
   for (const auto& [version, record] : start.records)
-    *std::visit(Overloaded{load_job, load_node}, record) = {.version = version};
+    *std::visit(Overloaded{load_job, load_node, load_breaker}, record) = {.version = version};
   unsaved_.clear();
 }
 
@@ -90,7 +96,15 @@ void Core::on(Persisted& persisted) {
     }
     stored = std::move(*job);
   }
-  std::ranges::move(std::exchange(journal.held_for_flight, {}), std::back_inserter(actions_));
+  for (Action& action : std::exchange(journal.held_for_flight, {})) {
+    const auto* answer = std::get_if<Answer>(&action);
+    const auto awaited = answer == nullptr ? records_awaited_.end() : records_awaited_.find(answer->ticket);
+    if (awaited != records_awaited_.end()) {
+      if (--awaited->second > 0) continue;
+      records_awaited_.erase(awaited);
+    }
+    actions_.push_back(std::move(action));
+  }
 }
 
 Core::Journal& Core::change(const std::string& key) {
@@ -130,6 +144,10 @@ std::vector<Action> Core::decide(Time now) {
   notice_node_changes();
   advance_jobs();
   for (const std::string& name : fleet_.take_edited()) journal_of(fleet_.enlist(now, name).record);
+  const BreakerRecord& breaker = fleet_.breaker.record;
+  if (fleet_.breaker.take_edited()) journal_of(breaker);
+  if (std::exchange(announced_breaker_, breaker.state) != breaker.state)
+    actions_.emplace_back(BreakerChanged{breaker});
   persist_changes();
   for (const std::string& name : std::exchange(nodes_to_order_, {})) send_orders(fleet_.enlist(now, name));
   return std::exchange(actions_, {});
@@ -173,13 +191,18 @@ void Core::advance_jobs() {
   for (JobEntry* entry : due) look_at(*entry, [](Job&) {});
 }
 
+Record Core::working_copy(const std::string& key) {
+  const std::string name = key.substr(key.find('/') + 1);
+  if (key.starts_with("job/")) return jobs_.at(name).record;
+  if (key.starts_with("node/")) return fleet_.enlist(now_, name).record;
+  return fleet_.breaker.record;
+}
+
 void Core::persist_changes() {
   std::erase_if(unsaved_, [this](const std::string& key) {
     Journal& journal = journals_.at(key);
     if (journal.in_flight || now_ < journal.retry_at) return false;
-    const std::string name = key.substr(key.find('/') + 1);
-    journal.in_flight =
-        key.starts_with("job/") ? Record(jobs_.at(name).record) : Record(fleet_.enlist(now_, name).record);
+    journal.in_flight = working_copy(key);
     std::ranges::move(std::exchange(journal.held, {}), std::back_inserter(journal.held_for_flight));
     actions_.emplace_back(Persist{key, {journal.version + 1, *journal.in_flight}});
     return true;
@@ -188,6 +211,8 @@ void Core::persist_changes() {
 
 void Core::send_orders(const Node& node) {
   if (node.contact != Contact::heard) return;
+  const bool hands_off = fleet_.is_observed(node) || fleet_.breaker.is_open();
+  if (node.report.hands_off != hands_off) actions_.emplace_back(Send{node.record.name, NodeMode{hands_off}});
   std::set<std::string> job_ids = node.jobs();
   for (const InstanceStatus& status : node.report.instances) job_ids.insert(status.job);
   std::set<std::string> recorded;

@@ -50,13 +50,18 @@ struct NodeChanged {
   std::string node;
   NodeHealth health;
 };
-using Action = std::variant<Persist, Send, Answer, AppendHistory, NodeChanged>;
+struct BreakerChanged {
+  BreakerRecord record;
+};
+using Action = std::variant<Persist, Send, Answer, AppendHistory, NodeChanged, BreakerChanged>;
 
 class Core {
  public:
   struct Start {
     std::int64_t term = 1;
     Duration node_timeout = 10s;
+    BreakerSettings breaker;
+    bool observe = false;
     std::vector<std::string> nodes;
     std::vector<StoredRecord> records;
   };
@@ -97,12 +102,17 @@ class Core {
   void persist_changes();
   Journal& journal_of(const JobRecord& job) { return change("job/" + job.uuid); }
   Journal& journal_of(const NodeRecord& node) { return change("node/" + node.name); }
+  Journal& journal_of(const BreakerRecord& /*breaker*/) { return change("breaker"); }
   Journal& change(const std::string& key);
+  Record working_copy(const std::string& key);
   void send_orders(const Node& node);
   void send_order(const Node& node, const InstanceOrder& order);
 
-  // In requests.cpp. No reply: it comes later.
+  // In job_requests.cpp and node_requests.cpp. No reply: it comes later.
   using Served = Result<std::optional<Reply>>;
+  static Result<> require(const Principal& principal, Access needed);
+  Result<Node*> find_node_as_operator(const Asked& asked, const std::string& name);
+  [[nodiscard]] BreakerView view_breaker() const;
   Result<JobEntry*> find_job(const JobName& name);
   Result<JobEntry*> find_own_live_job(const Asked& asked, const JobName& name);
   Served serve(const Asked& asked, const SubmitJob& request);
@@ -113,6 +123,12 @@ class Core {
   Served serve(const Asked& asked, const ListNodes& request);
   Served serve(const Asked& asked, const ReadLog& request);
   Served serve(const Asked& asked, const InjectDrill& request);
+  Served serve(const Asked& asked, const HoldNode& request);
+  Served serve(const Asked& asked, const ReleaseNode& request);
+  Served serve(const Asked& asked, const ReleaseIsolation& request);
+  Served serve(const Asked& asked, const ReportFaults& request);
+  Served serve(const Asked& asked, const GetBreaker& request);
+  Served serve(const Asked& asked, const SetBreaker& request);
 
   Time now_;
   Time next_round_;
@@ -125,6 +141,8 @@ class Core {
   std::map<std::string, Time> wakes_;
   std::map<std::string, Journal> journals_;
   std::set<std::string> unsaved_;
+  std::map<Ticket, std::size_t> records_awaited_;  // For answers that are held by several journals.
+  BreakerState announced_breaker_ = BreakerState::closed;
   std::set<std::string> nodes_to_order_;
   std::map<std::string, std::map<std::string, Sent>> sent_;  // By node, then instance.
   std::map<std::string, std::pair<NodeState, std::string>> announced_;

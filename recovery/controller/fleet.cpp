@@ -50,7 +50,7 @@ void Fleet::accept(Time now, Node& node, NodeReport report) {
   const bool same_life = report.stamp.life == node.report.stamp.life;
   if (report.stamp <= node.report.stamp && (same_life || node.contact == Contact::heard)) return;
   if (node.contact != Contact::heard || report.instances != node.report.instances ||
-      report.probe_owed != node.report.probe_owed || !same_life) {
+      report.probe_owed != node.report.probe_owed || report.observe != node.report.observe || !same_life) {
     changed_.insert(node.record.name);
   }
   node.contact = Contact::heard;
@@ -67,9 +67,8 @@ void Fleet::lose_contact(Node& node, const std::string& why) {
 }
 
 void Fleet::impose(Node& node, ImposedFault fault) {
-  std::erase_if(node.record.imposed, [&](const ImposedFault& other) {
-    return other.chip == fault.chip && other.fault == fault.fault;
-  });
+  std::erase_if(node.record.imposed,
+                [&](const ImposedFault& other) { return other.chip == fault.chip && other.id == fault.id; });
   node.record.imposed.push_back(std::move(fault));
   edited_.insert(node.record.name);
   update_health(node);
@@ -80,12 +79,23 @@ void Fleet::expire(Time now) {
     if (node.contact != Contact::silent && now - node.last_heard > timeout_) {
       lose_contact(node, "its agent has been silent for over " + format_duration(timeout_));
     }
-    if (std::erase_if(node.record.imposed, [&](const ImposedFault& fault) { return now >= fault.until; }) >
-        0) {
-      edited_.insert(name);
-      update_health(node);
-    }
+    lift(node, [&](const ImposedFault& fault) { return fault.until && now >= *fault.until; });
   }
+  breaker.expire(now);
+}
+
+std::size_t Fleet::lift(Node& node, const std::function<bool(const ImposedFault&)>& is_over) {
+  const std::size_t lifted = std::erase_if(node.record.imposed, is_over);
+  if (lifted == 0) return 0;
+  edited_.insert(node.record.name);
+  update_health(node);
+  return lifted;
+}
+
+void Fleet::set_hold(Node& node, std::optional<Hold> hold) {
+  node.record.hold = std::move(hold);
+  edited_.insert(node.record.name);
+  changed_.insert(node.record.name);
 }
 
 void Fleet::forgive_silence(Time now) {
@@ -97,6 +107,7 @@ void Fleet::update_health(Node& node) {
   NodeHealth health = node.report.health;
   for (const ImposedFault& imposed : node.record.imposed) add_fault(health, imposed.chip, imposed.fault);
   if (!same_verdict(health, node.health)) changed_.insert(node.record.name);
+  if (health.state == NodeState::healthy) breaker.on_node_recovered(node.record.name);
   node.health = std::move(health);
 }
 

@@ -1,11 +1,12 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <set>
 #include <string>
 #include <utility>
 
-#include "recovery/controller/records.h"
+#include "recovery/controller/breaker.h"
 #include "recovery/node_messages.h"
 
 namespace npuward::controller {
@@ -46,7 +47,11 @@ struct NaturalOrder {
 // What the controller knows of the nodes.
 class Fleet {
  public:
-  explicit Fleet(Duration timeout) : timeout_(timeout) {}
+  Fleet(Duration timeout, BreakerSettings limits, bool observe)
+      : breaker(limits), timeout_(timeout), observe_(observe) {}
+
+  Breaker breaker;
+  [[nodiscard]] bool is_observed(const Node& node) const { return observe_ || node.report.observe; }
 
   Node& enlist(Time now, const std::string& name);
   [[nodiscard]] Node* find(const std::string& name);
@@ -55,6 +60,9 @@ class Fleet {
   void accept(Time now, Node& node, NodeReport report);
   void lose_contact(Node& node, const std::string& why);
   void impose(Node& node, ImposedFault fault);
+  // Gives how many it lifted.
+  std::size_t lift(Node& node, const std::function<bool(const ImposedFault&)>& is_over);
+  void set_hold(Node& node, std::optional<Hold> hold);
   // Times out silent nodes and expired faults.
   void expire(Time now);
   // After a stall of our own, silence says nothing about the nodes.
@@ -68,6 +76,7 @@ class Fleet {
   void update_health(Node& node);
 
   Duration timeout_;
+  bool observe_;
   std::map<std::string, Node, NaturalOrder> nodes_;
   std::set<std::string> changed_;
   std::set<std::string> edited_;

@@ -15,31 +15,36 @@ struct Candidate {
 
 AssignedChip assign(const ChipHealth& chip) { return {chip.address(), chip.logic_id, chip.physical_id}; }
 
-bool has_fault(const ChipHealth& chip, FaultLevel level) {
-  return std::ranges::find(chip.faults, level, &Fault::level) != chip.faults.end();
+bool is_degraded(const std::vector<Fault>& faults) {
+  return std::ranges::find(faults, FaultLevel::sub_health, &Fault::level) != faults.end();
 }
 
-std::vector<AssignedChip> free_chips(const Node& node) {
+std::vector<AssignedChip> free_chips(const Node& node, bool needs_network) {
   const std::set<ChipAddress> taken = node.taken_chips();
   std::vector<AssignedChip> free;
   for (const bool degraded : {false, true}) {
     for (const ChipHealth& chip : node.health.chips) {
-      if (is_usable(chip) && !taken.contains(chip.address()) &&
-          has_fault(chip, FaultLevel::sub_health) == degraded)
-        free.push_back(assign(chip));
+      if (!is_usable(chip) || taken.contains(chip.address()) || (needs_network && chip.network_unhealthy))
+        continue;
+      if (is_degraded(chip.faults) == degraded) free.push_back(assign(chip));
     }
   }
   return free;
 }
 
-// Empty if the node is open to the job.
+// Empty if the node is open to some job.
+std::string_view objection(const Node& node) {
+  if (node.record.hold) return "held by an operator";
+  if (node.contact != Contact::heard || node.health.state == NodeState::unknown) return "Unknown";
+  return std::ranges::any_of(node.health.faults, withholds_chip, &Fault::level) ? "Unhealthy" : "";
+}
+
 std::string_view objection(const Node& node, const JobRecord& job, const std::set<std::string>& own_nodes) {
   if (own_nodes.contains(node.record.name)) return "already in the job";
-  if (node.contact != Contact::heard || node.health.state == NodeState::unknown) return "Unknown";
-  const bool is_degraded = std::ranges::any_of(
-      node.health.chips, [](const ChipHealth& chip) { return has_fault(chip, FaultLevel::sub_health); });
-  if (is_degraded && avoids_sub_health(job.spec.policy)) return "SubHealthy";
-  return {};
+  if (!takes_jobs(node)) return objection(node);
+  const bool any_degraded = is_degraded(node.health.faults) ||
+                            std::ranges::any_of(node.health.chips, is_degraded, &ChipHealth::faults);
+  return any_degraded && avoids_sub_health(job.spec.policy) ? "SubHealthy" : "";
 }
 
 Result<std::vector<Grant>> place_pinned(const Fleet& fleet, const JobSpec& spec) {
@@ -51,6 +56,8 @@ Result<std::vector<Grant>> place_pinned(const Fleet& fleet, const JobSpec& spec)
 }
 
 }  // namespace
+
+bool takes_jobs(const Node& node) { return objection(node).empty(); }
 
 bool avoids_sub_health(const JobPolicy& policy) {
   return policy.sub_healthy_strategy != SubHealthyStrategy::ignore;
@@ -78,7 +85,7 @@ Result<std::vector<Grant>> place(const Fleet& fleet, const JobRecord& job, const
     if (const auto why = objection(node, job, own_nodes); !why.empty()) {
       ++objections[why];
     } else {
-      candidates.push_back({&node, free_chips(node)});
+      candidates.push_back({&node, free_chips(node, replica_count(job.spec) > 1)});
     }
   }
   // Healthy nodes first, and among them the tightest fit, which leaves whole nodes for large jobs.

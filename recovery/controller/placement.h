@@ -21,4 +21,7 @@ std::vector<AssignedChip> pinned_chips(const JobSpec& spec, const Node& node);
 // Whether the job stays away from SubHealthy hardware.
 bool avoids_sub_health(const JobPolicy& policy);
 
+// Whether any new job may come to the node.
+bool takes_jobs(const Node& node);
+
 }  // namespace npuward::controller

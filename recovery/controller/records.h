@@ -118,23 +118,34 @@ struct JobRecord {
                  hang_patience, noted)
 };
 
-// A fault that no tool on the node shows: a drill, or a straggler.
+// A fault that no tool on the node shows: a drill, a straggler, or one reported from outside.
 struct ImposedFault {
-  LogicId chip{};
+  std::string id;
+  std::optional<LogicId> chip;  // Absent: the whole node.
   Fault fault;
   std::string actor;
-  Time until;
-  NPUWARD_RECORD(ImposedFault, chip, fault, actor, until)
+  std::optional<Time> until;
+  NPUWARD_RECORD(ImposedFault, id, chip, fault, actor, until)
 };
 
 struct NodeRecord {
   static constexpr std::string_view type = "node";
   std::string name;
   std::vector<ImposedFault> imposed;
-  NPUWARD_RECORD(NodeRecord, name, imposed)
+  std::optional<Hold> hold;
+  NPUWARD_RECORD(NodeRecord, name, imposed, hold)
 };
 
-using Record = std::variant<JobRecord, NodeRecord>;
+struct BreakerRecord {
+  static constexpr std::string_view type = "breaker";
+  BreakerState state = BreakerState::closed;
+  std::string reason;
+  std::map<std::string, Time> evicted;
+  std::vector<std::string> approved;  // Sorted. Faulty when an operator last resumed, and ever since.
+  NPUWARD_RECORD(BreakerRecord, state, reason, evicted, approved)
+};
+
+using Record = std::variant<JobRecord, NodeRecord, BreakerRecord>;
 
 struct StoredRecord {
   std::int64_t version = 0;

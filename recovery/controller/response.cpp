@@ -30,7 +30,7 @@ bool all_are(const std::vector<Trouble>& troubles, TroubleKind kind) {
 
 // What needs mending: not sub-health, which has its own strategy, nor the echoes of another trouble.
 std::vector<Trouble> causes_among(std::vector<Trouble> troubles) {
-  std::erase_if(troubles, [](const Trouble& trouble) { return trouble.kind == TroubleKind::sub_healthy; });
+  std::erase_if(troubles, [](const Trouble& trouble) { return can_wait(trouble.kind); });
   if (!all_are(troubles, TroubleKind::peer_error)) {
     std::erase_if(troubles, [](const Trouble& trouble) { return trouble.kind == TroubleKind::peer_error; });
   }
@@ -224,9 +224,15 @@ void decide_verdict(Job& job, const Trouble& culprit, bool was_shrinking) {
 
 }  // namespace
 
+Rung rung_for(const Job& job, const Trouble& trouble) {
+  Circumstances circumstances = circumstances_of(job, {trouble});
+  circumstances.floor = Rung::retry;
+  return choose_rung(job.policy, circumstances).rung;
+}
+
 bool respond(Job& job, std::vector<Trouble> troubles) {
   JobRecord& record = job.record;
-  std::erase_if(troubles, [](const Trouble& trouble) { return trouble.kind == TroubleKind::sub_healthy; });
+  std::erase_if(troubles, [](const Trouble& trouble) { return can_wait(trouble.kind); });
   if (can_be_left_alone(job, troubles)) return false;
   // Acting needs word from every member, or the knowledge that none will come.
   if (std::ranges::any_of(job.members(), [&](const InstanceRecord* member) {

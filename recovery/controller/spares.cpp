@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "recovery/controller/blame.h"
-#include "recovery/controller/ladder.h"
 #include "recovery/controller/membership.h"
+#include "recovery/controller/placement.h"
 #include "recovery/controller/response.h"
 
 namespace npuward::controller {
@@ -16,13 +16,24 @@ constexpr Duration spare_retry_delay = 30s;
 constexpr Duration warm_up_timeout = 15min;
 constexpr Duration pause_timeout = 15min;
 
+// A drain is an operator's order, so it moves any job, and always lets it save.
+SubHealthyStrategy strategy_for(const JobPolicy& policy, const Trouble& trouble) {
+  const SubHealthyStrategy strategy = policy.sub_healthy_strategy;
+  if (trouble.kind == TroubleKind::drain)
+    return strategy == SubHealthyStrategy::hot_switch ? strategy : SubHealthyStrategy::grace_exit;
+  return policy.fault_scheduling == FaultScheduling::off ? SubHealthyStrategy::ignore : strategy;
+}
+
 void begin_sub_health_incident(Job& job, const Trouble& trouble) {
-  const std::string_view strategy = name_of(job.policy.sub_healthy_strategy);
-  Incident incident = incident_for(trouble, fmt::format("subHealthyStrategy: {}", strategy));
+  const std::string_view strategy = name_of(strategy_for(job.policy, trouble));
+  const bool is_drain = trouble.kind == TroubleKind::drain;
+  Incident incident =
+      incident_for(trouble, is_drain ? "node drain" : fmt::format("subHealthyStrategy: {}", strategy));
   incident.strategy = strategy;
   job.close_incident(IncidentOutcome::cancelled);
   job.begin_incident(std::move(incident));
   job.record.recovery.uses_library = job.obeys_orders();
+  job.record.recovery.rescheduled = is_drain;
 }
 
 bool can_switch_live(const Job& job) {
@@ -155,16 +166,17 @@ void advance_backups(Job& job, const std::vector<Trouble>& sick) {
 
 // Gives the troubles that hotSwitch is to deal with.
 std::vector<Trouble> apply_sub_health_strategy(Job& job, std::vector<Trouble> sick) {
-  const SubHealthyStrategy strategy = job.policy.sub_healthy_strategy;
-  if (strategy == SubHealthyStrategy::ignore || job.policy.fault_scheduling == FaultScheduling::off) {
-    const char* why =
-        strategy == SubHealthyStrategy::ignore ? "subHealthyStrategy is ignore" : "fault-scheduling is off";
-    for (const Trouble& trouble : sick) {
-      if (job.first_time(trouble.cause)) job.warn("FaultIgnored", fmt::format("{}; {}", trouble.cause, why));
-    }
-    return {};
-  }
-  if (sick.empty() || strategy == SubHealthyStrategy::hot_switch) return sick;
+  const char* why =
+      avoids_sub_health(job.policy) ? "fault-scheduling is off" : "subHealthyStrategy is ignore";
+  std::erase_if(sick, [&](const Trouble& trouble) {
+    const bool is_ignored = strategy_for(job.policy, trouble) == SubHealthyStrategy::ignore;
+    if (is_ignored && job.first_time(trouble.cause))
+      job.warn("FaultIgnored", fmt::format("{}; {}", trouble.cause, why));
+    return is_ignored;
+  });
+  if (sick.empty()) return sick;
+  const SubHealthyStrategy strategy = strategy_for(job.policy, sick.front());
+  if (strategy == SubHealthyStrategy::hot_switch) return sick;
   begin_sub_health_incident(job, sick.front());
   count_reschedule(job);
   stop_members(job, strategy == SubHealthyStrategy::grace_exit ? StopStyle::graceful : StopStyle::forced);
@@ -183,7 +195,7 @@ void tend_spares(Job& job, const std::vector<Trouble>& troubles) {
 
   std::vector<Trouble> sick;
   std::ranges::copy_if(troubles, std::back_inserter(sick),
-                       [](const Trouble& trouble) { return trouble.kind == TroubleKind::sub_healthy; });
+                       [](const Trouble& trouble) { return can_wait(trouble.kind); });
   sick = apply_sub_health_strategy(job, std::move(sick));
   if (job.record.phase != Phase::training) return;
 

@@ -6,6 +6,7 @@
 
 #include "recovery/controller/hangs.h"
 #include "recovery/controller/placement.h"
+#include "recovery/controller/restraint.h"
 
 namespace npuward::controller {
 namespace {
@@ -46,9 +47,30 @@ std::vector<int> ranks_on_chip(const InstanceStatus& status, std::size_t positio
   return ranks;
 }
 
-std::string drill_actor(const Node& node, const Fault& fault) {
-  const auto imposed = std::ranges::find(node.record.imposed, fault, &ImposedFault::fault);
-  return fault.drill && imposed != node.record.imposed.end() ? imposed->actor : "";
+std::optional<Trouble> trouble_from(const Job& job, const InstanceRecord& instance, const Fault& fault) {
+  const auto kind = kind_of(fault);
+  if (!kind) return std::nullopt;
+  const auto& all_imposed = job.node_of(instance).record.imposed;
+  const auto imposed = std::ranges::find(all_imposed, fault, &ImposedFault::fault);
+  return Trouble{.kind = *kind,
+                 .instance = instance.id,
+                 .node = instance.node,
+                 .time = job.now,
+                 .is_drill = fault.drill,
+                 .actor = imposed == all_imposed.end() ? "" : imposed->actor,
+                 .source = ToleratedFault{.code = fault.code}};
+}
+
+std::optional<Trouble> drain_of(const Job& job, const InstanceRecord& instance) {
+  const auto& hold = job.node_of(instance).record.hold;
+  if (!hold || hold->kind != HoldKind::drain) return std::nullopt;
+  return Trouble{.kind = TroubleKind::drain,
+                 .instance = instance.id,
+                 .node = instance.node,
+                 .cause = fmt::format("{} is being drained by {}{}{}", instance.node, hold->by,
+                                      hold->reason.empty() ? "" : ": ", hold->reason),
+                 .time = job.now,
+                 .actor = hold->by};
 }
 
 void add_chip_troubles(Job& job, InstanceRecord& member, std::vector<Trouble>& troubles) {
@@ -93,26 +115,32 @@ std::vector<Trouble> chip_troubles(const Job& job, const InstanceRecord& instanc
     const ChipHealth* chip = node.chip_at(instance.chips[position].address);
     if (chip == nullptr) continue;
     for (const Fault& fault : chip->faults) {
-      const auto kind = kind_of(fault);
-      if (!kind) continue;
-      troubles.push_back({.kind = *kind,
-                          .instance = instance.id,
-                          .node = instance.node,
-                          .ranks = ranks_on_chip(job.last_status(instance), position, instance.chips.size()),
-                          .cause = instance.node + ' ' + describe_fault(*chip, fault),
-                          .time = job.now,
-                          .drill_by = drill_actor(node, fault),
-                          .source = ToleratedFault{chip->address(), fault.code}});
+      auto trouble = trouble_from(job, instance, fault);
+      if (!trouble) continue;
+      trouble->ranks = ranks_on_chip(job.last_status(instance), position, instance.chips.size());
+      trouble->cause = instance.node + ' ' + describe_fault(*chip, fault);
+      trouble->source = {chip->address(), fault.code};
+      troubles.push_back(std::move(*trouble));
     }
+  }
+  for (const Fault& fault : node.health.faults) {
+    auto trouble = trouble_from(job, instance, fault);
+    if (!trouble) continue;
+    if (trouble->kind != TroubleKind::sub_healthy) trouble->kind = TroubleKind::chip_fault;
+    trouble->cause = instance.node + ": " + describe_fault(fault);
+    troubles.push_back(std::move(*trouble));
   }
   return troubles;
 }
 
 bool is_fit(const Job& job, const InstanceRecord& instance) {
-  if (job.is_silent(instance) || job.last_status(instance).phase >= InstancePhase::stuck) return false;
-  return std::ranges::all_of(chip_troubles(job, instance), [&](const Trouble& trouble) {
+  if (job.is_silent(instance) || job.last_status(instance).phase >= InstancePhase::stuck ||
+      drain_of(job, instance))
+    return false;
+  const bool is_sound = std::ranges::all_of(chip_troubles(job, instance), [&](const Trouble& trouble) {
     return trouble.kind == TroubleKind::sub_healthy && !avoids_sub_health(job.policy);
   });
+  return is_sound || faults_are_held(job, instance);
 }
 
 std::vector<Trouble> find_troubles(Job& job) {
@@ -129,9 +157,11 @@ std::vector<Trouble> find_troubles(Job& job) {
     } else if (node.contact == Contact::heard) {
       add_chip_troubles(job, *member, troubles);
       add_failures(job, *member, troubles);
+      if (auto drain = drain_of(job, *member)) troubles.push_back(std::move(*drain));
     }
   }
   std::ranges::move(find_hang(job), std::back_inserter(troubles));
+  restrain(job, troubles);
   // Among failures of processes, the first is the culprit.
   std::ranges::stable_sort(troubles, {}, [](const Trouble& trouble) {
     return std::pair(trouble.kind == TroubleKind::replica_failed ? TroubleKind::crash : trouble.kind,

@@ -17,6 +17,7 @@ enum class TroubleKind {
   replica_failed,  // Its command or launcher.
   hang,
   peer_error,  // A collective failed, so the cause is probably elsewhere.
+  drain,       // An operator wants the node empty.
   sub_healthy
 };
 
@@ -29,16 +30,19 @@ struct Trouble {
   std::string evidence;
   Time time;
   bool by_exception = false;
-  std::string drill_by;                  // The user, if it is a drill.
+  bool is_drill = false;
+  std::string actor;                     // The user who brought it about, if one did.
   std::optional<ToleratedFault> source;  // The chip's fault behind it.
 };
 
+// Training can go on meanwhile.
+constexpr bool can_wait(TroubleKind kind) { return kind >= TroubleKind::drain; }
 constexpr bool is_hardware(TroubleKind kind) { return kind <= TroubleKind::device_error; }
 
 // The members' troubles, the culprit first.
 std::vector<Trouble> find_troubles(Job& job);
 
-// Faults of the instance's chips, with none tolerated.
+// Faults of the instance's chips and of its whole node, with none tolerated or held.
 std::vector<Trouble> chip_troubles(const Job& job, const InstanceRecord& instance);
 
 // Whether training can start there. Not where a fault would stop it again, or where we cannot reach it.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "recovery/controller/membership.h"
+#include "recovery/controller/placement.h"
 
 namespace npuward::controller {
 namespace {
@@ -71,9 +72,11 @@ NodeView view_of(const Node& node) {
           .state = node.health.state,
           .reason = node.health.reason,
           .capacity = static_cast<int>(chips.size()),
-          .allocatable = node.health.state == NodeState::unknown ? 0 : static_cast<int>(usable),
+          .allocatable = !takes_jobs(node) ? 0 : static_cast<int>(usable),
           .allocated = static_cast<int>(node.taken_chips().size()),
-          .chips = chips};
+          .chips = chips,
+          .faults = node.health.faults,
+          .hold = node.record.hold};
 }
 
 }  // namespace npuward::controller

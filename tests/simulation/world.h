@@ -93,7 +93,8 @@ class World {
   void perform(const controller::Send& send);
   void perform(const controller::Answer& answer);
   void perform(const controller::AppendHistory& history);
-  void perform(const controller::NodeChanged& /*changed*/) {}
+  static void perform(const controller::NodeChanged& /*changed*/) {}
+  static void perform(const controller::BreakerChanged& /*changed*/) {}
 
   Time began_ = timeline.now();
   std::deque<Machine> machines_;

@@ -1,25 +1,15 @@
-// The controller's answers to its users.
+// The controller's answers about jobs.
 
 #include <fmt/core.h>
 
 #include <algorithm>
 
-#include "health/catalog.h"
 #include "recovery/controller/controller_core.h"
 #include "recovery/controller/lifecycle.h"
 #include "recovery/controller/views.h"
 
 namespace npuward::controller {
 namespace {
-
-constexpr Duration longest_drill = 24h;
-constexpr std::size_t imposed_faults_limit = 256;
-
-Result<> require(const Principal& principal, Access needed) {
-  if (principal.access >= needed) return {};
-  return fail(fmt::format("this needs the {} role, and {} is a {}", name_of(needed), principal.name,
-                          name_of(principal.access)));
-}
 
 Result<> require_owner(const Principal& principal, const JobRecord& job) {
   if (principal.access == Access::cluster_operator ||
@@ -29,6 +19,12 @@ Result<> require_owner(const Principal& principal, const JobRecord& job) {
 }
 
 }  // namespace
+
+Result<> Core::require(const Principal& principal, Access needed) {
+  if (principal.access >= needed) return {};
+  return fail(fmt::format("this needs the {} role, and {} is a {}", name_of(needed), principal.name,
+                          name_of(principal.access)));
+}
 
 Result<Core::JobEntry*> Core::find_job(const JobName& name) {
   const auto found = newest_by_name_.find(name);
@@ -126,15 +122,6 @@ Core::Served Core::serve(const Asked& /*asked*/, const ListJobs& request) {
   return list;
 }
 
-Core::Served Core::serve(const Asked& /*asked*/, const ListNodes& /*request*/) {
-  NodeList list;
-  for (const auto& [name, node] : fleet_.nodes()) {
-    NodeView& view = list.nodes.emplace_back(view_of(node));
-    for (const std::string& uuid : node.jobs()) view.jobs.push_back(jobs_.at(uuid).record.spec.name);
-  }
-  return list;
-}
-
 Core::Served Core::serve(const Asked& asked, const ReadLog& request) {
   const auto entry = find_job(request.job);
   if (!entry) return fail(entry.error());
@@ -145,39 +132,10 @@ Core::Served Core::serve(const Asked& asked, const ReadLog& request) {
     if (pod == pods->end()) continue;
     if (fleet_.enlist(now_, pod->node).contact != Contact::heard)
       return fail(fmt::format("the log is on {}, which is silent", pod->node));
-    actions_.emplace_back(Send{pod->node, LogQuery{asked.ticket, request}});
+    actions_.emplace_back(Send{pod->node, NodeQuery{asked.ticket, request}});
     return std::nullopt;
   }
   return fail(fmt::format("job {} has no instance {}", job.spec.name, request.instance));
-}
-
-Core::Served Core::serve(const Asked& asked, const InjectDrill& request) {
-  const auto code = require(asked.principal, Access::cluster_operator).and_then([&] {
-    return parse_fault_code(request.code);
-  });
-  if (!code) return fail(code.error());
-  Node* node = fleet_.find(request.node);
-  if (node == nullptr) return fail(fmt::format("there is no node {}", request.node));
-  const auto& chips = node->health.chips;
-  const auto chip = std::ranges::find(chips, request.chip, &ChipHealth::logic_id);
-  if (chip == chips.end())
-    return fail(fmt::format("{} has no chip {}; it has {}", request.node, static_cast<int>(request.chip),
-                            chips.size()));
-  if (request.lasts <= 0s || request.lasts > longest_drill)
-    return fail("a drill must last more than 0 s and at most " + format_duration(longest_drill));
-  if (node->record.imposed.size() >= imposed_faults_limit)
-    return fail(request.node + " has too many drills under way");
-
-  const auto listed = look_up_fault(*code);
-  Fault fault = listed.value_or(
-      Fault{.code = *code, .level = FaultLevel::separate_npu, .meaning = "not in the catalog"});
-  fault.drill = true;
-  Done done{.message = fmt::format("{} {}, for {}", request.node, describe_fault(*chip, fault),
-                                   format_duration(request.lasts))};
-  if (!listed) done.warnings.push_back(*code + " is not in the catalog, so it counts as an unlisted alarm");
-  fleet_.impose(*node, {request.chip, fault, asked.principal.name, now_ + request.lasts});
-  journal_of(node->record).held.emplace_back(Answer{asked.ticket, std::move(done)});
-  return std::nullopt;
 }
 
 }  // namespace npuward::controller
