@@ -7,6 +7,7 @@ import logging
 from collections.abc import Iterator
 from typing import Any
 
+import torch
 from torch import nn
 from torch.optim import Optimizer
 from torch.optim.optimizer import register_optimizer_step_pre_hook
@@ -15,12 +16,15 @@ from npuward._ddp import Wrappers
 from npuward._errors import Interrupted
 from npuward._evidence import UnprovenError
 from npuward._generation import Generation
+from npuward._gradients import Gradients
 from npuward._parts import parameters_of, parts_of
 from npuward._state import State
 from npuward._stop import Stop
 from npuward._waiting import WaitMeter
 
 _log = logging.getLogger("npuward")
+
+_UNCOMMITTED_STEPS_WARNING = 100
 
 
 class Stopped(BaseException):
@@ -45,8 +49,7 @@ class Loop(contextlib.ExitStack):
         # Whether the function has come back to the loop in which the restored step was made.
         self._resumed = False
         self._in_step = False
-        self._has_optimizer = False
-        self._gradients_pending = False
+        self._gradients = Gradients()
         self._warned = False
         # The count of collectives at the first optimizer step since the commit.
         self._collectives_at_update: int | None = None
@@ -116,25 +119,23 @@ class Loop(contextlib.ExitStack):
             self._memory.seeds.draw(self._backend.accelerator)
             self._ledger.advance(self._ledger.capture(), self._place, 0, thorough=True)
         self._resumed, self._wrappers.in_setup = True, False
-        things = self.objects.values()
-        self._has_optimizer = any(isinstance(thing, Optimizer) for thing in things)
-        for thing in [thing for thing in things if isinstance(thing, nn.Module)] or things:
-            self._meter.watch(parameters_of(thing), self._on_gradient)
+        self._gradients = Gradients(self.objects.values())
+        self._meter.watch(self._gradients.watched, self._on_gradient)
         # A fault may have come between the last step and its checkpoint.
         if self._generation.saved_step is None or self._state.step == total:
             self._generation.save()
         self._obey(self._generation.stop.reach(self._state.step))
 
-    def _on_gradient(self) -> None:
+    def _on_gradient(self, parameter: torch.Tensor) -> None:
         # Peers can finish the step with these gradients even if this rank dies right after.
         if self._in_step:
-            self._gradients_pending = True
+            self._gradients.on_backward(parameter)
             self._ledger.preview(self._place[2], self._state.step)
 
-    def _before_update(self, *_: object) -> None:
+    def _before_update(self, optimizer: Optimizer, *_: object) -> None:
         if not self._in_step:
             return
-        self._gradients_pending = False
+        self._gradients.on_update(optimizer)
         if self._collectives_at_update is None:
             # A failed all-reduce, even one that the user's code caught, has broken the group.
             self.check_undisturbed()
@@ -147,7 +148,7 @@ class Loop(contextlib.ExitStack):
     def _end_step(self, step: int, is_last: bool) -> None:
         generation = self._generation
         compute_seconds = self._meter.compute_seconds()
-        commits = self._is_commit_point() or (is_last and not self._gradients_pending)
+        commits = self._is_commit_point(is_last)
         due = commits and (is_last or generation.is_checkpoint_due(step))
         if commits:
             self._commit(step, thorough=due)
@@ -167,18 +168,25 @@ class Loop(contextlib.ExitStack):
         if commits:
             self._obey(stop)
 
-    def _is_commit_point(self) -> bool:
+    def _is_commit_point(self, is_last: bool) -> bool:
         """Gradients are not saved, so a boundary in the middle of accumulation is none."""
-        if self._collectives_at_update is None:
-            return not self._has_optimizer and (not self._gradients_pending or self._ledger.has_changed())
-        if self._gradients_pending and not self._warned:
+        pending = self._gradients.end_iteration()
+        if self._collectives_at_update is not None:
+            if pending and (is_last or self._state.step - self._memory.step >= _UNCOMMITTED_STEPS_WARNING):
+                self._warn_of_no_commit()
+            return not pending
+        if self._gradients.has_optimizer:
+            return is_last and not pending
+        return not pending or self._ledger.has_changed()
+
+    def _warn_of_no_commit(self) -> None:
+        if not self._warned:
             self._warned = True
             _log.warning(
-                "npuward: step %d ran backward() after its last optimizer step, so it cannot be "
-                "saved or recovered; end the loop's body with the optimizer step",
-                self._state.step,
+                "npuward: no step since step %d could be saved, because each ended with gradients that no "
+                "optimizer had applied; end the loop's body with the optimizer steps",
+                self._memory.step,
             )
-        return not self._gradients_pending
 
     def _commit(self, step: int, thorough: bool) -> None:
         self._wrappers.settle_buckets()
@@ -189,7 +197,8 @@ class Loop(contextlib.ExitStack):
         if torn or self._collectives_at_update != self._backend.collectives_begun():
             self.check_undisturbed()
         self._ledger.advance(held, self._place, step, thorough)
-        self._collectives_at_update, self._gradients_pending = None, False
+        self._collectives_at_update = None
+        self._gradients.on_commit()
         self._generation.settled.set()
 
     def _obey(self, stop: Stop | None) -> None:

@@ -74,8 +74,9 @@ class Part:
 
 
 def parts_of(name: str, thing: Any) -> list[Part]:
-    if isinstance(thing, nn.Module) and not _has_own_format(thing):
-        return _module_parts(name, thing)
+    if isinstance(thing, nn.Module):
+        contents = [_object_part(name, thing)] if _has_own_format(thing) else _module_parts(name, thing)
+        return [_modes_part(f"{name}/modes", thing), *contents]
     if _is_zero(thing):
         return [_groups_part(f"{name}/groups", thing), *parts_of(f"{name}/shard", thing.optim)]
     if isinstance(thing, Optimizer) and type(thing).state_dict is Optimizer.state_dict:
@@ -143,7 +144,7 @@ def _module_parts(name: str, root: nn.Module) -> list[Part]:
                 slots[prefix + key] = (module._buffers, key)
         if type(module).get_extra_state is not nn.Module.get_extra_state:
             extras[path] = module
-    parts = [_modes_part(f"{name}/modes", root)]
+    parts = []
     if parameters:
         parts.append(_slots_part(f"{name}/parameters", parameters, bulk=True))
     if small:

@@ -11,6 +11,7 @@ import torch
 import torch.distributed as dist
 
 from npuward._errors import TERMINATED_STATUS, FatalError
+from npuward._gradients import first_trained
 from npuward._launcher import find_launcher
 from npuward._signals import on_sigterm
 from npuward._waiting import WaitMeter
@@ -33,7 +34,7 @@ class Reporter:
             self._launcher.attach(on_order=None)
             if model is not None:
                 self._meter = self._hooks.enter_context(WaitMeter(_synchronize))
-                self._meter.watch(model.parameters())
+                self._meter.watch(first_trained(model.parameters()))
 
     def resumed(self, step: int) -> None:
         """Call with the step that training starts from. Refuses one before the last confirmed save."""

@@ -122,11 +122,12 @@ class _Runner(Generic[T]):
 
     def _leave(self, finished: bool) -> None:
         self._can_save = False
+        if self._generation:
+            self._generation.settled.set()
         generation, loop = self._take_generation(), self._loop
         if generation is None:
             return
         if not finished:
-            generation.settled.set()
             generation.interrupt()
         if loop:
             self._loop = None

@@ -1,8 +1,8 @@
 """Keeps a rank's latest records where its death does not reach them.
 
 The stash, a memory file of the launcher's, outlives the process. A copy at a *guardian*, a rank
-on another node if there is one, outlives the node and lets survivors save for the dead. Neither is waited for: a record that did not arrive only
-means that the recovery uses the checkpoint.
+on another node if there is one, outlives the node and lets survivors save for the dead.
+Neither is waited for: a record that did not arrive only means that the recovery uses the checkpoint.
 """
 
 from __future__ import annotations

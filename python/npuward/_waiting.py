@@ -40,19 +40,17 @@ class WaitMeter(contextlib.ExitStack):
         self.enter_context(_patch.wrapped(dist, "_broadcast_coalesced", self._timed))
 
     def watch(
-        self, parameters: Iterable[torch.Tensor], on_gradient: Callable[[], None] = lambda: None
+        self, parameters: Iterable[torch.Tensor], on_gradient: Callable[[torch.Tensor], None] = lambda _: None
     ) -> None:
-        """`on_gradient` runs in each backward pass, before its last gradients can be sent."""
+        """`on_gradient` runs when one of `parameters` has its gradient, before that can be sent."""
 
         def hook(parameter: torch.Tensor) -> None:
             _after_backward(self._backward_computed)
             if parameter.grad is not None:
-                on_gradient()
+                on_gradient(parameter)
 
-        # The first parameter is usually the last to get its gradient.
-        first = next((p for p in parameters if p.requires_grad and p.is_leaf), None)
-        if first is not None:
-            self.callback(first.register_post_accumulate_grad_hook(hook).remove)
+        for parameter in parameters:
+            self.callback(parameter.register_post_accumulate_grad_hook(hook).remove)
 
     def restart(self) -> None:
         self._began, self._waited, self._backward_ended = time.perf_counter(), 0.0, None

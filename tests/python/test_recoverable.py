@@ -60,6 +60,7 @@ def assert_same(one, other):
     assert one.optimizer.param_groups[0]["lr"] == other.optimizer.param_groups[0]["lr"]
 
 
+@pytest.mark.filterwarnings("ignore:Detected call of")
 @pytest.mark.parametrize(
     ("crash", "accumulation", "resumed"), [(3, 1, 2), (7, 1, 6), (9, 1, 8), (5, 3, 3), (7, 4, 4)]
 )
@@ -72,6 +73,39 @@ def test_a_rerun_continues_exactly(tmp_path, crash, accumulation, resumed):
     assert train(continued, tmp_path / "cut", accumulation=accumulation) == list(range(resumed, 12))
     assert continued.step == 12
     assert_same(continued, whole)
+
+
+@pytest.mark.parametrize(("style", "resumed"), [("gan", 5), ("slow generator", 3), ("by hand", 3)])
+def test_no_checkpoint_falls_where_gradients_are_waiting(tmp_path, style, resumed):
+    def attempt(at_step):
+        generator, critic = nn.Linear(1, 1), nn.Linear(1, 1)
+        optimizers = {"first": torch.optim.SGD(critic.parameters(), 0.1)}
+        optimizers["second"] = torch.optim.SGD(generator.parameters(), 0.1)
+        state = npuward.State(
+            generator=generator, critic=critic, **({} if style == "by hand" else optimizers)
+        )
+
+        @npuward.recoverable(state, checkpoint_dir=tmp_path, checkpoint_every=1)
+        def run():
+            start = state.step
+            for step in state.steps(9):
+                at_step(step)
+                critic(generator(torch.ones(1))).backward()
+                if style == "by hand":
+                    if step % 3 == 2:
+                        generator.bias.data -= generator.bias.grad
+                    continue
+                optimizers["first"].step()
+                if style == "gan" or step % 3 == 2:
+                    critic(generator(torch.ones(1))).backward()
+                    optimizers["second"].step()
+            return start
+
+        return run()
+
+    with pytest.raises(Crash):
+        attempt(crash_at(5))
+    assert attempt(crash_at(None)) == resumed
 
 
 def test_a_finished_run_is_loaded_and_not_repeated(tmp_path):
