@@ -6,13 +6,16 @@ namespace npuward {
 
 // Each is in the file of its name.
 void add_agent(Command& root);
+void add_breaker(Command& root);
 void add_cancel(Command& root);
 void add_controller(Command& root);
 void add_describe(Command& root);
 void add_drill(Command& root);
+void add_fault_commands(Command& root);
 void add_jobs(Command& root);
 void add_keygen(Command& root);
 void add_logs(Command& root);
+void add_node(Command& root);
 void add_nodes(Command& root);
 void add_probe(Command& root);
 void add_sandbox(Command& root);

@@ -12,9 +12,9 @@ int execute(const std::vector<std::string>& arguments) {
     return run_command({arguments.begin() + 1, arguments.end()});
   Command root("npuward", "Keeps distributed training alive on Ascend NPU nodes.");
   root.subcommand("run", "Start a training script as torchrun does, and keep it running");
-  for (const auto add :
-       {add_probe, add_validate, add_submit, add_wait, add_logs, add_cancel, add_jobs, add_nodes,
-        add_describe, add_set, add_drill, add_sandbox, add_keygen, add_agent, add_controller}) {
+  for (const auto add : {add_probe, add_validate, add_submit, add_wait, add_logs, add_cancel, add_jobs,
+                         add_nodes, add_describe, add_set, add_node, add_fault_commands, add_breaker,
+                         add_drill, add_sandbox, add_keygen, add_agent, add_controller}) {
     add(root);
   }
   return root.execute(arguments);

@@ -11,19 +11,32 @@ struct Options : ClusterOptions {
   Format format = Format::table;
 };
 
+std::string explain(const NodeView& node) {
+  std::string text = node.observed ? "observe mode; " : "";
+  if (const auto& hold = node.hold) {
+    text += fmt::format("{} by {}{}; ", hold->kind == HoldKind::cordon ? "cordoned" : "drained", hold->by,
+                        hold->reason.empty() ? "" : " (" + hold->reason + ')');
+  }
+  return text + node.reason;
+}
+
 void fill(Page& page, const std::vector<NodeView>& nodes) {
   if (nodes.empty()) return page.paragraph("No nodes.");
   std::vector<Row> rows;
   rows.reserve(nodes.size());
   for (const NodeView& node : nodes) {
     rows.push_back({node.name, state_cell(node.state), node.capacity, node.allocatable, node.allocated,
-                    fmt::to_string(fmt::join(node.jobs, ",")), node.reason});
+                    fmt::to_string(fmt::join(node.jobs, ",")), explain(node)});
   }
   page.table({"NAME", "STATE", "CAPACITY", "ALLOCATABLE", "ALLOCATED", "JOBS", "REASON"}, std::move(rows));
 }
 
 int list_nodes(const Options& options) {
-  report(options.format, Cluster(options).ask(ListNodes{}).nodes, fill);
+  const NodeList list = Cluster(options).ask(ListNodes{});
+  report(options.format, list.nodes, fill);
+  if (!list.breaker.reason.empty()) {
+    print_warnings({"the breaker holds evictions until `npuward breaker resume`: " + list.breaker.reason});
+  }
   return 0;
 }
 

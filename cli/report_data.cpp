@@ -71,6 +71,7 @@ std::string as_data(Format format, const Data& data) {
   return serialise(format, document_of(data));
 }
 
+template std::string as_data(Format, const BreakerView&);
 template std::string as_data(Format, const Done&);
 template std::string as_data(Format, const JobDetail&);
 template std::string as_data(Format, const JobSummary&);

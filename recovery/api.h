@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "config/job_spec.h"
-#include "health/verdict.h"
+#include "health/outside_fault.h"
 #include "recovery/history.h"
 
 namespace npuward {
@@ -242,17 +242,6 @@ struct ReleaseIsolation {
   std::string node;
   std::optional<LogicId> chip;
   NPUWARD_RECORD(ReleaseIsolation, node, chip)
-};
-
-// A fault that another system has seen, or has seen the end of.
-struct OutsideFault {
-  std::string node;
-  std::vector<LogicId> chips;  // None: the whole node. When clearing, none: wherever it is.
-  std::string id;              // What clears it again. When clearing, empty: all.
-  bool clears = false;
-  Fault fault;
-  std::optional<Duration> lasts;  // Absent: until it is cleared.
-  NPUWARD_RECORD(OutsideFault, node, chips, id, clears, fault, lasts)
 };
 
 // All of them, or none.

@@ -154,7 +154,8 @@ Core::Served Core::serve(const Asked& asked, const ReportFaults& request) {
         const bool is_there = outside.chips.empty() || std::ranges::any_of(outside.chips, [&](LogicId chip) {
                                 return chip == imposed.chip;
                               });
-        return is_there && (outside.id.empty() || outside.id == imposed.id);
+        return is_there &&
+               (outside.id.empty() || outside.id == imposed.id || outside.id == imposed.fault.code);
       });
       continue;
     }

@@ -149,8 +149,8 @@ void RankGroup::publish_standstill(const VitalSigns& signs, Duration timeout) {
 void RankGroup::stop(GracefulStop& stop, const VitalSigns& signs) {
   stopping_ = true;
   for (const Rank& rank : ranks_) {
-    // One that has failed is exiting already, and a signal would only cut its clean-up short.
-    if (rank.status.phase == RankPhase::exited || rank.doomed) continue;
+    // One that has raised an error of its own is exiting already, and a signal would cut its clean-up short.
+    if (rank.status.phase == RankPhase::exited || (rank.doomed && !rank.lost_peers)) continue;
     if (contains(context_.directive().replace_pids, rank.status.pid)) {
       context_.actions.emplace_back(Signal{rank.key, SIGKILL});
       continue;
@@ -236,6 +236,7 @@ void RankGroup::hear(Rank& rank, const rank::Failed& failed) {
                                 failed.kind < FailureKind::exception;
   if (waits_for_orders && failed.generation && *failed.generation < rank.generation) return;
   rank.doomed = !waits_for_orders;
+  rank.lost_peers = failed.kind == FailureKind::collective;
   if (rank.doomed) rank.status.holds_state = false;
   record_failure(rank, failed.kind, "failed: " + headline(failed.text), failed.text);
 }

@@ -38,6 +38,7 @@ class RankGroup {
     bool attached = false;
     bool succeeded = false;
     bool doomed = false;  // Its failure is on record, or we are killing it: its exit is no news.
+    bool lost_peers = false;
     bool killed = false;
     std::optional<std::pair<Goal, int>> told;
     Time leave_by;

@@ -16,7 +16,8 @@ constexpr auto codes = std::to_array({"80E20207", "80E20207", "80818C00", "80BB8
 class Chaos {
  public:
   explicit Chaos(std::uint64_t seed)
-      : world_(seed, 3 + static_cast<int>(seed % 3), chips), dice_(world_.timeline) {}
+      : world_(seed, 3 + static_cast<int>(seed % 3), chips, {.breaker = {.enabled = false}}),
+        dice_(world_.timeline) {}
 
   void run() {
     // In some runs only npuward itself suffers, and then no job may notice.

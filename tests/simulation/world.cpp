@@ -20,7 +20,8 @@ NodeHealth healthy_chips(std::size_t count) {
 
 }  // namespace
 
-World::World(std::uint64_t seed, int nodes, int chips) : timeline(seed) {
+World::World(std::uint64_t seed, int nodes, int chips, controller::Core::Start settings)
+    : timeline(seed), settings_(std::move(settings)) {
   for (int node = 1; node <= nodes; ++node) {
     Machine& added = machines_.emplace_back();
     added.name = "node-" + std::to_string(node);
@@ -78,7 +79,8 @@ void World::set_reaches_peers(int node, bool reaches) {
 
 void World::start_controller() {
   if (controller_) return;
-  controller::Core::Start start{.term = ++term_};
+  controller::Core::Start start = settings_;
+  start.term = ++term_;
   for (const Machine& known : machines_) start.nodes.push_back(known.name);
   for (const auto& [key, stored] : store_) start.records.push_back(stored);
   controller_.emplace(

@@ -21,7 +21,7 @@ struct Weather {
 
 class World {
  public:
-  World(std::uint64_t seed, int nodes, int chips);
+  World(std::uint64_t seed, int nodes, int chips, controller::Core::Start settings = {});
   World(const World&) = delete;
   World& operator=(const World&) = delete;
 
@@ -96,6 +96,7 @@ class World {
   static void perform(const controller::NodeChanged& /*changed*/) {}
   static void perform(const controller::BreakerChanged& /*changed*/) {}
 
+  controller::Core::Start settings_;
   Time began_ = timeline.now();
   std::deque<Machine> machines_;
   std::optional<ControllerHost> controller_;

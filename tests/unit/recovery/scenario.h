@@ -17,7 +17,7 @@ class Scenario : public testing::Test {
   // Two chips to a node and a replica. Returns once the job has trained for a while and its standbys are
   // warm.
   void start(int nodes, int replicas) {
-    world_ = std::make_unique<World>(1, nodes, 2);
+    world_ = std::make_unique<World>(1, nodes, 2, settings);
     world().submit("job", replicas, 2, policy, script);
     ASSERT_TRUE(world().run_until([&] { return training().step() >= 75; }));
   }
@@ -36,6 +36,11 @@ class Scenario : public testing::Test {
   const controller::JobRecord& job() { return world().record("job"); }
   Rank rank(int number) { return world().rank("job", number); }
 
+  Reply ask(const Request& request) {
+    const auto reply = world().ask(request);
+    EXPECT_TRUE(world().run_until([&] { return reply->has_value(); }));
+    return reply->value_or(Refused{});
+  }
   // Runs until that incident has closed.
   Incident incident(std::size_t number = 1) {
     const auto& incidents = world().history("job").incidents;
@@ -63,6 +68,7 @@ class Scenario : public testing::Test {
 
   JobPolicy policy{
       .fault_scheduling = FaultScheduling::grace, .fault_retry_times = 3, .all_workers_must_succeed = true};
+  controller::Core::Start settings;
   Script script{.steps = 6000};
 
  private:
