@@ -45,6 +45,12 @@ class Gloo:
         self._undo.callback(setattr, sys, "excepthook", sys.excepthook)
         options: dict[str, Any] = {"timeout": timeout} if timeout else {}
         dist.init_process_group(self.name, store=store, rank=rank, world_size=world, **options)
+        _sockets.close_abandoned()
+
+    def tune(self) -> None:
+        """Call after the first step, by which Gloo has set its own socket options."""
+        for links in self._groups.values():
+            links.widen()
 
     def is_broken(self) -> bool:
         """Whether a collective may have failed, even if the user's code hid the error."""

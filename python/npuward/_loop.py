@@ -51,6 +51,7 @@ class Loop(contextlib.ExitStack):
         self._in_step = False
         self._gradients = Gradients()
         self._warned = False
+        self._tuned = False
         # The count of collectives at the first optimizer step since the commit.
         self._collectives_at_update: int | None = None
         self._meter = self.enter_context(WaitMeter(self._backend.synchronize))
@@ -199,6 +200,9 @@ class Loop(contextlib.ExitStack):
         self._ledger.advance(held, self._place, step, thorough)
         self._collectives_at_update = None
         self._gradients.on_commit()
+        if not self._tuned:
+            self._tuned = True
+            self._backend.tune()
         self._generation.settled.set()
 
     def _obey(self, stop: Stop | None) -> None:

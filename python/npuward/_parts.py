@@ -73,6 +73,26 @@ class Part:
         self._last = None
 
 
+class _BuffersPart(Part):
+    """Their values change in every step, but their description hardly ever does."""
+
+    _forms: object = None
+    _head = b""
+
+    def capture(self) -> Piece:
+        buffers = self.read().values()
+        forms = [
+            None if buffer is None else (buffer.shape, buffer.dtype, buffer.is_cpu) for buffer in buffers
+        ]
+        tensors = [buffer for buffer in buffers if buffer is not None]
+        if forms == self._forms:
+            return Piece(self._head + _codec.host_bytes(tensors))
+        piece = super().capture()
+        if not piece.tensors:
+            self._forms, self._head = forms, piece.blob.removesuffix(_codec.host_bytes(tensors))
+        return piece
+
+
 def parts_of(name: str, thing: Any) -> list[Part]:
     if isinstance(thing, nn.Module):
         contents = [_object_part(name, thing)] if _has_own_format(thing) else _module_parts(name, thing)
@@ -180,7 +200,7 @@ def _slots_part(name: str, slots: _Slots, bulk: bool) -> Part:
     def signature() -> object:
         return _addresses([owner[key] for owner, key in slots.values()])
 
-    return Part(name, read, write, signature if bulk else None, bulk=bulk)
+    return Part(name, read, write, signature, bulk=True) if bulk else _BuffersPart(name, read, write)
 
 
 def _form(tensor: torch.Tensor | None) -> str:

@@ -15,7 +15,7 @@ from typing import Any, Generic, TypeVar, cast
 
 import torch.distributed as dist
 
-from npuward import _faults
+from npuward import _faults, _sockets
 from npuward._backends import backend_named
 from npuward._errors import TERMINATED_STATUS, FatalError, GroupError, Interrupted
 from npuward._evidence import UnprovenError
@@ -95,6 +95,7 @@ class _Runner(Generic[T]):
                 result = self._run()
         finally:
             self._leave(finished=False)
+            _sockets.close_abandoned()
             # A thread that returns from native code while Python shuts down aborts the process.
             if self._reaper:
                 self._reaper.join(_REAP_SECONDS)

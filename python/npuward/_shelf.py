@@ -27,6 +27,7 @@ _PREVIEW_SLOT = 2
 _FRAME = struct.Struct(">BI")
 _SLOT_BYTES = _FRAME.size + RECORD_BYTES_MAX
 _HANDSHAKE_SECONDS = 2.0
+_BATCH_BYTES = 32 * 1024
 
 
 class Shelf:
@@ -138,7 +139,9 @@ class _Guard:
                 while not self._admit(self._listener.accept()[0]):
                     pass
             assert self._link
-            with self._link, self._link.makefile("rb") as stream:
+            # The kernel keeps the records just as safe, and waking for each would slow training.
+            self._link.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, _BATCH_BYTES)
+            with self._link, self._link.makefile("rb", 2 * _BATCH_BYTES) as stream:
                 if self._closing:
                     _shut(self._link, socket.SHUT_RD)
                 while len(prefix := stream.read(_FRAME.size)) == _FRAME.size:

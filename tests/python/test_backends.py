@@ -41,7 +41,7 @@ def test_a_group_that_never_forms_gives_way_to_the_next():
 
     backend = Gloo(Interruption())
     backend.form(dist.HashStore(), 0, 1, None)
-    assert dist.group.WORLD.group_name == "0"
+    assert list(dist.distributed_c10d._world.pg_names.values()) == ["0"]
     backend.release().join()
 
 
