@@ -1,7 +1,7 @@
 #include "cli/cluster.h"
 #include "cli/commands.h"
 #include "cli/report.h"
-#include "health/catalog.h"
+
 #include "health/public_fault.h"
 
 namespace npuward {
@@ -63,7 +63,9 @@ int clear_fault(const Options& options) {
 void add_shared_flags(Command& command, Options& options) {
   command.option("--chip", "N", "The chip's logic id; otherwise the whole node",
                  into(options.chip, parse_chip));
-  command.option("--code", "HEX", "The fault's code", into(options.code, parse_fault_code));
+  command.option("--code", "HEX", "The fault's code", into(options.code, [](const std::string& typed) {
+                   return outside_fault(typed, FaultLevel::not_handle).map(&Fault::code);
+                 }));
   command.option("--id", "TEXT", "A name for the fault (its code)", into(options.id));
   add_format_flag(command, options.format);
   add_config_flag(command, options);

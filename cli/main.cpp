@@ -1,4 +1,5 @@
 #include <exception>
+#include <filesystem>
 
 #include "cli/commands.h"
 #include "cli/run.h"
@@ -25,6 +26,8 @@ int execute(const std::vector<std::string>& arguments) {
 
 int main(int count, char** arguments) {
   try {
+    if (std::filesystem::path(arguments[0]).filename() == "torchrun")
+      return npuward::torchrun_shim({arguments + 1, arguments + count});
     return npuward::execute({arguments + 1, arguments + count});
   } catch (const npuward::CommandError& error) {
     npuward::print_error(error.reason);

@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <csignal>
 #include <numeric>
-#include <sstream>
 #include <thread>
 
 #include "cli/report.h"
@@ -11,8 +11,8 @@
 #include "daemon/agent/prober.h"
 #include "daemon/io/files.h"
 #include "daemon/io/process.h"
-#include "daemon/run/embedded_cluster.h"
 #include "daemon/run/hand_over.h"
+#include "daemon/run/local_run.h"
 
 namespace npuward {
 namespace {
@@ -28,12 +28,7 @@ void say(const std::string& text) {
 }
 
 std::vector<int> visible_chips(const Environment& environment) {
-  std::vector<int> chips;
-  std::istringstream list(value_of(environment, "ASCEND_RT_VISIBLE_DEVICES"));
-  for (std::string id; std::getline(list, id, ',');) {
-    if (const auto number = parse_integer(id, 0, 65535)) chips.push_back(*number);
-  }
-  return chips;
+  return parse_integers(value_of(environment, "ASCEND_RT_VISIBLE_DEVICES"));
 }
 
 int count_ranks(const RunFlags& flags, const Environment& environment, const ProbeSettings& probe,
@@ -93,6 +88,7 @@ int run_in_replica(const RunFlags& flags, const Environment& environment, const 
 
 RunObserver observer_for(const RunFlags& flags) {
   RunObserver observer{
+      .on_news = say,
       .on_event =
           [](const JobEvent& event) {
             const bool is_routine =
@@ -103,8 +99,6 @@ RunObserver observer_for(const RunFlags& flags) {
           },
       .on_health =
           [said = NodeState::healthy](const NodeHealth& health) mutable {
-            // Before the first reading there is neither a state nor a hint.
-            if (health.state == NodeState::unknown && health.hint.empty()) return;
             if (std::exchange(said, health.state) == health.state && health.state == NodeState::healthy)
               return;
             say(fmt::format("this node is {}: {}{}", name_of(health.state), health.reason,
@@ -120,12 +114,9 @@ RunObserver observer_for(const RunFlags& flags) {
 }
 
 int run_alone(const RunFlags& flags, const Environment& environment, const ProbeSettings& probe) {
-  if (flags.most_nodes > 1) {
-    throw CommandError{
-        exit_usage, "--nnodes: on several nodes, `npuward run` works inside a job given to `npuward submit`"};
-  }
+  const auto gathering = or_exit(exit_usage, gathering_of(flags));
   RankCommand ranks = rank_command(flags, environment, count_ranks(flags, environment, probe, 1));
-  ranks.store_port = flags.store_port.value_or(0);
+  if (!gathering) ranks.store_port = flags.master_port.value_or(0);
   std::vector<int> chips = visible_chips(environment);
   if (chips.empty()) {
     chips.resize(ranks.count);
@@ -135,21 +126,68 @@ int run_alone(const RunFlags& flags, const Environment& environment, const Probe
   const JobSpec spec{.name = name.empty() ? "script" : name,
                      .roles = {{.name = "Master"}},
                      .policy = flags.policy,
-                     .ranks = ranks,
-                     .pinned_chips = chips};
+                     .ranks = ranks};
   or_exit(exit_usage, check_job(spec));
   if (probe.npu_smi.empty()) say("there is no npu-smi on the PATH, so only the processes are supervised");
 
-  const auto [job, signal] = or_exit(exit_failure, run_embedded(spec, probe, observer_for(flags)));
+  const auto [job, signal] =
+      or_exit(exit_failure, run_locally({spec, chips, probe, gathering}, observer_for(flags)));
   if (job.summary.state == JobState::succeeded) return 0;
-  if (job.summary.state == JobState::cancelled) return 128 + signal;
+  if (job.summary.state == JobState::cancelled) return 128 + (signal != 0 ? signal : SIGTERM);
   const std::string evidence = job.incidents.empty() ? "" : job.incidents.back().evidence;
   say("Failed: " + job.summary.reason +
       (evidence.empty() ? "" : "\n" + std::string(without_outer_spaces(evidence))));
   return exit_failure;
 }
 
+// The next torchrun on the PATH that is not this program.
+std::optional<fs::path> find_real_torchrun(const Environment& environment) {
+  std::string path = value_of(environment, "PATH") + ':';
+  for (; !path.empty(); path.erase(0, path.find(':') + 1)) {
+    auto found = find_program("torchrun", path.substr(0, path.find(':')));
+    if (std::error_code ignored; found && !fs::equivalent(*found, "/proc/self/exe", ignored)) return found;
+  }
+  return std::nullopt;
+}
+
+// Why the shim cannot stand in for torchrun here. Empty if it can.
+std::string shim_obstacle(const Result<RunFlags>& flags, const Environment& environment) {
+  if (!flags) return flags.error();
+  if (flags->help || !environment.contains("NPUWARD_LAUNCHER"))
+    return "it was not asked to train in a replica";
+  const NodeRange nodes = flags->nodes.value_or(NodeRange{});
+  const int replicas = parse_integer(value_of(environment, "NPUWARD_REPLICAS"), 1, most_replicas).value_or(1);
+  return replicas < nodes.least || replicas > nodes.most
+             ? fmt::format("--nnodes is not the job's {}", replicas)
+             : "";
+}
+
+ProbeSettings probe_settings(const RunFlags& flags, const Environment& environment) {
+  const auto on_path = find_program(ProbeSettings{}.npu_smi, value_of(environment, "PATH"));
+  return {.npu_smi = flags.npu_smi.value_or(on_path.value_or("")), .interval = flags.probe_interval};
+}
+
 }  // namespace
+
+int torchrun_shim(const std::vector<std::string>& arguments) {
+  Environment environment = current_environment();
+  auto flags = parse_run_flags(arguments, environment);
+  const auto real = find_real_torchrun(environment);
+  if (const std::string obstacle = shim_obstacle(flags, environment); !obstacle.empty()) {
+    if (!real) throw CommandError{exit_usage, obstacle + ", and there is no other torchrun on the PATH"};
+    say("stepping aside for " + real->string() + ": " + obstacle);
+    std::vector<char*> command{const_cast<char*>(real->c_str())};
+    for (const std::string& argument : arguments) command.push_back(const_cast<char*>(argument.c_str()));
+    command.push_back(nullptr);
+    ::execv(command.front(), command.data());
+    throw CommandError{exit_failure, fail_errno("cannot run " + real->string()).value()};
+  }
+  // torchrun uses the interpreter that it was installed for, and starts one rank unless told otherwise.
+  if (real && fs::exists(real->parent_path() / "python3"))
+    environment.emplace("PYTHON_EXEC", real->parent_path() / "python3");
+  if (flags->ranks_per_node.empty()) flags->ranks_per_node = "1";
+  return run_in_replica(*flags, environment, probe_settings(*flags, environment));
+}
 
 int run_command(const std::vector<std::string>& arguments) {
   const Environment environment = current_environment();
@@ -158,11 +196,10 @@ int run_command(const std::vector<std::string>& arguments) {
     print_text(run_help());
     return 0;
   }
-  const auto on_path = find_program(ProbeSettings{}.npu_smi, value_of(environment, "PATH"));
-  const ProbeSettings probe{.npu_smi = flags.npu_smi.value_or(on_path.value_or("")),
-                            .interval = flags.probe_interval};
+  const ProbeSettings probe = probe_settings(flags, environment);
   // One replica of several may run something by itself, such as an evaluation.
-  const bool keeps_to_itself = flags.most_nodes == 1 && value_of(environment, "NPUWARD_REPLICAS") != "1";
+  const bool keeps_to_itself =
+      flags.nodes && flags.nodes->most == 1 && value_of(environment, "NPUWARD_REPLICAS") != "1";
   const bool in_replica = environment.contains("NPUWARD_LAUNCHER") && !keeps_to_itself;
   return in_replica ? run_in_replica(flags, environment, probe) : run_alone(flags, environment, probe);
 }

@@ -53,12 +53,34 @@ struct JobPolicy {
 enum class PodField { address, node_name, pod_name, project, chips };
 NPUWARD_NAMES(PodField, "address", "nodeName", "podName", "project", "chips")
 
+struct SecretKey {
+  std::string name;
+  std::string key;
+  bool optional = false;
+  NPUWARD_RECORD(SecretKey, name, key, optional)
+};
+
+// In `value` and in commands, $(NAME) stands for an earlier variable, as in Kubernetes.
 struct Variable {
   std::string name;
   std::string value;
-  std::optional<PodField> field;  // Stands in for `value`.
-  NPUWARD_RECORD(Variable, name, value, field)
+  std::optional<PodField> field;    // Stands in for `value`.
+  std::optional<SecretKey> secret;  // So does this.
+  NPUWARD_RECORD(Variable, name, value, field, secret)
 };
+
+// An init container.
+struct Preparation {
+  std::string name;
+  std::vector<std::string> command;
+  std::vector<Variable> variables;
+  std::string directory;
+  NPUWARD_RECORD(Preparation, name, command, variables, directory)
+};
+
+// Under any but Never, a failure restarts the job without spending fault-retry-times, up to backoffLimit.
+enum class RestartPolicy { never, always, on_failure, exit_code };
+NPUWARD_NAMES(RestartPolicy, "Never", "Always", "OnFailure", "ExitCode")
 
 // One entry of replicaSpecs.
 struct Role {
@@ -68,8 +90,44 @@ struct Role {
   std::vector<std::string> command;  // The container's command, then its args.
   std::vector<Variable> variables;
   std::string directory;
-  NPUWARD_RECORD(Role, name, replicas, npus, command, variables, directory)
+  std::vector<Preparation> preparation;
+  RestartPolicy restart_policy = RestartPolicy::never;
+  std::map<std::string, std::string> node_selector;  // With host-arch and accelerator-type.
+  std::string image;                                 // Only shown.
+  NPUWARD_RECORD(Role, name, replicas, npus, command, variables, directory, preparation, restart_policy,
+                 node_selector, image)
 };
+
+enum class TorAffinity { off, normal, large_model };
+NPUWARD_NAMES(TorAffinity, "null", "normal-schema", "large-model-schema")
+
+struct Topology {
+  std::string layout;  // A name in config/layouts.h: the schedule_policy, else the accelerator-type. Empty:
+                       // any chips.
+  int sp_block = 0;    // NPUs in a logical SuperPoD. 0: not given.
+  bool prefers_idlest_super_pod = false;
+  TorAffinity tor_affinity = TorAffinity::off;
+  NPUWARD_RECORD(Topology, layout, sp_block, prefers_idlest_super_pod, tor_affinity)
+};
+
+// What a batch system adds around the command.
+struct BatchOptions {
+  std::string queue = "default";
+  int priority = 0;                  // Higher goes first.
+  int min_available = 0;             // The fewest replicas that elastic training may shrink to. 0: one.
+  std::optional<Duration> deadline;  // From the first start.
+  Environment inputs;                // Variables whose paths must exist on each node.
+  Environment outputs;               // Variables whose directories are created.
+  std::string log_prefix;            // A directory: logs are also kept in PREFIX/JOB/.
+  bool rank_table = false;           // Write hccl.json, and name it in RANK_TABLE_FILE.
+  bool torchrun_shim = true;
+  Environment identity;  // Variables that labels give every replica, such as APP_TYPE. They override ours.
+  NPUWARD_RECORD(BatchOptions, queue, priority, min_available, deadline, inputs, outputs, log_prefix,
+                 rank_table, torchrun_shim, identity)
+};
+
+enum class JobKind { ascend_job, volcano_job, deployment };
+NPUWARD_NAMES(JobKind, "AscendJob", "Job", "Deployment")
 
 // What `npuward run` asks a launcher to start.
 struct RankCommand {
@@ -92,10 +150,13 @@ struct JobSpec {
   std::vector<Role> roles;  // The leader's first. Replica indexes follow this order.
   JobPolicy policy;
   std::string submitted_from;  // The working directory of roles that name none, on nodes where it exists.
-  // For `npuward run` with no cluster: ranks in place of a command, on these logic ids and no others.
+  // For `npuward run` with no cluster: ranks in place of a command.
   std::optional<RankCommand> ranks;
-  std::vector<int> pinned_chips;
-  NPUWARD_RECORD(JobSpec, name, project, framework, roles, policy, submitted_from, ranks, pinned_chips)
+  JobKind kind = JobKind::ascend_job;
+  Topology topology;
+  BatchOptions batch;
+  NPUWARD_RECORD(JobSpec, name, project, framework, roles, policy, submitted_from, ranks, kind, topology,
+                 batch)
 };
 
 int replica_count(const JobSpec& spec);

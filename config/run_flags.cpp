@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <functional>
-#include <sstream>
 
 #include "config/text.h"
 
@@ -38,20 +37,24 @@ Flag policy_flag(std::string_view name, std::string_view value, std::string_view
 
 Result<std::string> as_text(const std::string& text) { return text; }
 Result<bool> as_set(const std::string& /*text*/) { return true; }
-Result<int> as_one_node(const std::string& /*text*/) { return 1; }
+Result<NodeRange> as_one_node(const std::string& /*text*/) { return NodeRange{}; }
 Result<int> as_port(const std::string& text) { return parse_integer(text, 0, 65535); }
 Result<int> as_restarts(const std::string& text) { return parse_integer(text, 0, most_retries); }
 
 // "4", or "1:4" for an elastic job.
-Result<int> as_most_nodes(const std::string& text) {
-  return parse_integer(text.substr(text.find(':') + 1), 1, most_replicas);
+Result<NodeRange> as_node_range(const std::string& text) {
+  const auto least = parse_integer(text.substr(0, text.find(':')), 1, most_replicas);
+  if (!least) return fail(least.error());
+  return parse_integer(text.substr(text.find(':') + 1), *least, most_replicas).map([&](int most) {
+    return NodeRange{*least, most};
+  });
 }
+Result<int> as_node_rank(const std::string& text) { return parse_integer(text, 0, most_replicas); }
 
 Result<std::vector<std::string>> as_list(const std::string& text) {
   std::vector<std::string> items;
-  std::istringstream list(text);
-  for (std::string item; std::getline(list, item, ',');) {
-    if (const auto name = without_outer_spaces(item); !name.empty()) items.emplace_back(name);
+  for (const std::string_view item : split_list(text)) {
+    if (!item.empty()) items.emplace_back(item);
   }
   return items;
 }
@@ -73,12 +76,21 @@ const std::vector<Flag>& all_flags() {
       {"nproc-per-node", "N",
        "Ranks on this node: a number, npu, cpu or auto (1; in a replica, one for each NPU)",
        set(&RunFlags::ranks_per_node, as_text)},
-      {"nnodes", "N", "", set(&RunFlags::most_nodes, as_most_nodes)},
-      {"standalone", "", "", set(&RunFlags::most_nodes, as_one_node)},
+      {"nnodes", "N", "Nodes, or MIN:MAX (1); start the same command on each",
+       set(&RunFlags::nodes, as_node_range)},
+      {"node-rank", "N", "This node's place; node 0 hosts the controller (0)",
+       set(&RunFlags::node_rank, as_node_rank)},
+      {"master-addr", "HOST", "Node 0's address (127.0.0.1)", set(&RunFlags::master_address, as_text)},
+      {"rdzv-endpoint", "HOST:PORT", "Instead of --master-addr and --master-port",
+       set(&RunFlags::rendezvous_endpoint, as_text)},
+      {"rdzv-backend", "NAME", "static, or c10d to have places given out (static)",
+       set(&RunFlags::rendezvous_backend, as_text)},
+      {"local-addr", "HOST", "", set(&RunFlags::local_address, as_text)},
+      {"standalone", "", "", set(&RunFlags::nodes, as_one_node)},
       {"module", "", "Run a module, as python -m does", set(&RunFlags::as_module, as_set)},
       {"no-python", "", "Run a program of its own", set(&RunFlags::no_python, as_set)},
-      {"master-port", "PORT", "The rendezvous port (a free one for each generation)",
-       set(&RunFlags::store_port, as_port)},
+      {"master-port", "PORT", "Where nodes meet (29500); on one node, the store's port (any free one)",
+       set(&RunFlags::master_port, as_port)},
       {"log-dir", "DIR", "Also keep each rank's output in DIR/rank-N.log",
        set(&RunFlags::log_directory, as_text)},
       {"role", "NAME", "", set(&RunFlags::role, as_text)},
@@ -107,11 +119,6 @@ const std::vector<Flag>& all_flags() {
       {"report", "FILE", "Keep the job's description there as JSON, as `describe job` gives it",
        set(&RunFlags::report_file, as_text)},
       {"help", "", "", set(&RunFlags::help, as_set)},
-      {"node-rank", "N", "", no_effect},
-      {"master-addr", "HOST", "", no_effect},
-      {"local-addr", "HOST", "", no_effect},
-      {"rdzv-backend", "NAME", "", no_effect},
-      {"rdzv-endpoint", "HOST", "", no_effect},
       {"rdzv-conf", "LIST", "", no_effect},
       {"monitor-interval", "SECONDS", "", no_effect},
       {"start-method", "NAME", "", no_effect},
@@ -166,7 +173,8 @@ RunFlags::RunFlags()
     : policy{.recover_strategy = {Rung::retry, Rung::recover_in_place, Rung::recover, Rung::dump, Rung::exit},
              .process_recovery = ProcessRecovery::on,
              .fault_scheduling = FaultScheduling::grace,
-             .fault_retry_times = 3} {}
+             .fault_retry_times = 3,
+             .all_workers_must_succeed = true} {}
 
 Result<RunFlags> parse_run_flags(const std::vector<std::string>& arguments, const Environment& environment) {
   RunFlags flags;
@@ -191,6 +199,33 @@ Result<RunFlags> parse_run_flags(const std::vector<std::string>& arguments, cons
   if (flags.as_module && flags.no_python) return fail("--module and --no-python exclude each other");
   if (flags.probe_interval < 10ms) return fail("--probe-interval must be at least 10ms");
   return flags;
+}
+
+Result<std::optional<Gathering>> gathering_of(const RunFlags& flags) {
+  const NodeRange nodes = flags.nodes.value_or(NodeRange{});
+  if (nodes.most == 1) return std::nullopt;
+  const bool is_static = flags.rendezvous_backend == "static";
+  if (!is_static && flags.rendezvous_backend != "c10d")
+    return fail("--rdzv-backend: npuward cannot honour it; use static or c10d");
+  Gathering gathering{.host = flags.master_address,
+                      .port = is_static ? flags.master_port.value_or(29500) : 29400,
+                      .least_nodes = is_static ? nodes.most : nodes.least,
+                      .most_nodes = nodes.most,
+                      .node_rank = is_static ? std::optional(flags.node_rank) : std::nullopt,
+                      .own_address = flags.local_address};
+  if (gathering.node_rank >= nodes.most)
+    return fail(fmt::format("--node-rank must be below --nnodes, which is {}", nodes.most));
+  std::string_view host = flags.rendezvous_endpoint;
+  if (const auto colon = host.rfind(':'); colon != std::string_view::npos && !host.ends_with(']')) {
+    const auto port = parse_integer(host.substr(colon + 1), 1, 65535);
+    if (!port) return fail("--rdzv-endpoint: " + port.error());
+    gathering.port = *port;
+    host = host.substr(0, colon);
+  }
+  if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
+  if (!host.empty()) gathering.host = host;
+  if (gathering.port == 0) return fail("--master-port: several nodes need a port that they all know");
+  return gathering;
 }
 
 std::string run_help() {

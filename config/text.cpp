@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <limits>
 #include <numeric>
 
 namespace npuward {
@@ -98,6 +99,25 @@ Result<std::size_t> parse_word(std::string_view typed, std::span<const std::stri
   if (found != words.end()) return found - words.begin();
   return fail(fmt::format("{} is not one of {}{}", in_quotes(without_outer_spaces(typed)),
                           fmt::join(words, ", "), suggestion(typed, words)));
+}
+
+std::vector<std::string_view> split_list(std::string_view list) {
+  std::vector<std::string_view> items;
+  while (!list.empty()) {
+    const std::string_view item = list.substr(0, list.find(','));
+    items.push_back(without_outer_spaces(item));
+    list.remove_prefix(std::min(item.size() + 1, list.size()));
+  }
+  return items;
+}
+
+std::vector<int> parse_integers(std::string_view list) {
+  std::vector<int> numbers;
+  for (const std::string_view item : split_list(list)) {
+    if (const auto number = parse_integer(item, 0, std::numeric_limits<int>::max()))
+      numbers.push_back(*number);
+  }
+  return numbers;
 }
 
 }  // namespace npuward

@@ -22,6 +22,10 @@ std::string in_quotes(std::string_view text);
 std::string suggestion(std::string_view typed, std::span<const std::string_view> words);
 
 Result<int> parse_integer(std::string_view text, int least, int most);
+// The items between commas, without their outer spaces.
+std::vector<std::string_view> split_list(std::string_view list);
+// The whole numbers in a list such as "0, 1,2". Anything else in it is left out.
+std::vector<int> parse_integers(std::string_view list);
 // on, true or yes; off, false or no.
 Result<bool> parse_switch(std::string_view text);
 // The position of the typed word among `words`.

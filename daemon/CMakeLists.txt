@@ -1,5 +1,5 @@
 npuward_layer(daemon FOLDERS io wire agent controller run
-              LINKS npuward_recovery spdlog::spdlog PkgConfig::zmq ${SQLITECPP_LIBRARY} SQLite::SQLite3 Threads::Threads)
+              LINKS npuward_recovery spdlog::spdlog PkgConfig::sodium PkgConfig::zmq ${SQLITECPP_LIBRARY} SQLite::SQLite3 Threads::Threads)
 
 # Static, and linked to no shared library of the layers above, so that it runs inside any image.
 file(GLOB launcher_sources CONFIGURE_DEPENDS launcher/*.cpp)
@@ -12,3 +12,5 @@ target_link_options(npuward-launcher PRIVATE -static -s)
 # The launcher finds the Python package here, beside its own folder.
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/npuward/python)
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/python/npuward ${PROJECT_BINARY_DIR}/share/npuward/python/npuward SYMBOLIC)
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/npuward/shims)
+file(CREATE_LINK ../../../bin/npuward ${PROJECT_BINARY_DIR}/share/npuward/shims/torchrun SYMBOLIC)

@@ -43,9 +43,11 @@ std::vector<Field> items_of(const Field& list, std::size_t most) {
 Result<Fault> outside_fault(std::string_view code, std::optional<FaultLevel> level) {
   return parse_fault_code(code).and_then([&](const std::string& spelt) -> Result<Fault> {
     const auto listed = look_up_fault(spelt);
-    if (!level) level = listed ? listed->level : public_level(spelt);
-    if (!level) return fail(spelt + " has no known level; give one with --level");
-    return Fault{.code = spelt, .level = *level, .meaning = listed ? listed->meaning : ""};
+    // Public codes have nine digits, and the catalog's spelling drops a leading zero.
+    const std::string in_full = spelt.size() < 9 && public_level('0' + spelt) ? '0' + spelt : spelt;
+    if (!level) level = listed ? listed->level : public_level(in_full);
+    if (!level) return fail(std::string(code) + " has no known level; give one with --level");
+    return Fault{.code = in_full, .level = *level, .meaning = listed ? listed->meaning : ""};
   });
 }
 

@@ -35,7 +35,8 @@ struct PodView {
   std::vector<LogicId> chips;
   std::vector<RankView> ranks;
   bool warm = false;  // Every rank has a standby interpreter ready.
-  NPUWARD_RECORD(PodView, index, node, instance, role, chips, ranks, warm)
+  std::string address;
+  NPUWARD_RECORD(PodView, index, node, instance, role, chips, ranks, warm, address)
 };
 
 struct JobSummary {
@@ -53,8 +54,10 @@ struct JobSummary {
   std::optional<int> step;
   Time submitted;
   std::optional<Time> ended;
+  JobKind kind = JobKind::ascend_job;
+  std::optional<Time> started;
   NPUWARD_RECORD(JobSummary, name, project, uuid, owner, state, reason, generation, replicas, npus,
-                 recoveries, retries_used, step, submitted, ended)
+                 recoveries, retries_used, step, submitted, ended, kind, started)
 };
 
 struct JobDetail {
@@ -66,7 +69,13 @@ struct JobDetail {
   std::vector<PodView> former_pods;  // Members of earlier generations, oldest first; their logs remain.
   std::vector<Incident> incidents;
   std::vector<JobEvent> events;
-  NPUWARD_RECORD(JobDetail, summary, policy, pods, standbys, former_pods, incidents, events)
+  Framework framework = Framework::pytorch;
+  std::vector<Role> roles;  // For those who may control the job. Secrets are named, never shown.
+  Topology topology;
+  BatchOptions batch;
+  std::string rendezvous;  // The newest generation's, as "address:port".
+  NPUWARD_RECORD(JobDetail, summary, policy, pods, standbys, former_pods, incidents, events, framework, roles,
+                 topology, batch, rendezvous)
 };
 
 struct JobList {
@@ -75,9 +84,12 @@ struct JobList {
   NPUWARD_RECORD(JobList, jobs)
 };
 
-// An operator's word that a node takes no new job. Under `drain`, its jobs move too.
-enum class HoldKind { cordon, drain };
-NPUWARD_NAMES(HoldKind, "cordon", "drain")
+// An operator's word that a node takes no new job. Under `drain`, its jobs move too. A node in `reserve` is a
+// spare, open only to jobs that have already run.
+enum class HoldKind { cordon, drain, reserve };
+NPUWARD_NAMES(HoldKind, "cordon", "drain", "reserve")
+
+using Labels = std::map<std::string, std::string>;
 
 struct Hold {
   HoldKind kind = HoldKind::cordon;
@@ -99,8 +111,11 @@ struct NodeView {
   std::vector<Fault> faults;
   std::optional<Hold> hold;
   bool observed = false;
+  std::string address;
+  Labels labels;
+  std::optional<Time> last_heard;
   NPUWARD_RECORD(NodeView, name, state, reason, capacity, allocatable, allocated, jobs, chips, faults, hold,
-                 observed)
+                 observed, address, labels, last_heard)
 };
 
 enum class BreakerState { closed, tripped, paused, off };
@@ -124,6 +139,43 @@ struct NodeList {
   NPUWARD_RECORD(NodeList, nodes, breaker)
 };
 
+struct SecretView {
+  std::string name;
+  std::vector<std::string> keys;
+  NPUWARD_RECORD(SecretView, name, keys)
+};
+
+// A project exists as soon as a job names it: open to every user, and with no quota.
+struct ProjectView {
+  std::string name;
+  std::optional<int> quota;          // NPUs.
+  int allocated = 0;                 // To members of its jobs, and their standbys.
+  std::vector<std::string> members;  // None: every user may submit, and controls their own jobs.
+  std::vector<SecretView> secrets;
+  NPUWARD_RECORD(ProjectView, name, quota, allocated, members, secrets)
+};
+
+struct ProjectList {
+  static constexpr std::string_view type = "projects";
+  std::vector<ProjectView> projects;
+  NPUWARD_RECORD(ProjectList, projects)
+};
+
+struct ClusterEvent {
+  std::int64_t id = 0;  // Grows.
+  std::string project;  // Of a job's event.
+  std::string job;
+  std::string node;  // Of a node's event.
+  JobEvent event;
+  NPUWARD_RECORD(ClusterEvent, id, project, job, node, event)
+};
+
+struct EventList {
+  static constexpr std::string_view type = "events";
+  std::vector<ClusterEvent> events;  // Oldest first.
+  NPUWARD_RECORD(EventList, events)
+};
+
 struct LogChunk {
   static constexpr std::string_view type = "log";
   std::string bytes;  // Empty at the end of the file.
@@ -143,7 +195,8 @@ struct Refused {
   NPUWARD_RECORD(Refused, reason)
 };
 
-using Reply = std::variant<Done, Refused, JobDetail, JobList, NodeList, LogChunk, BreakerView>;
+using Reply =
+    std::variant<Done, Refused, JobDetail, JobList, NodeList, LogChunk, BreakerView, ProjectList, EventList>;
 
 struct JobName {
   std::string project;
@@ -182,7 +235,8 @@ struct GetJob {
   using Answer = JobDetail;
   JobName job;
   bool history = true;  // Without it: no events, and only the last incident.
-  NPUWARD_RECORD(GetJob, job, history)
+  std::string uuid;     // Stands in for `job`, and also finds one whose name has been used again.
+  NPUWARD_RECORD(GetJob, job, history, uuid)
 };
 
 struct ListJobs {
@@ -195,6 +249,8 @@ struct ListJobs {
 struct ListNodes {
   static constexpr std::string_view type = "listNodes";
   using Answer = NodeList;
+  std::string name;  // Empty: all.
+  NPUWARD_RECORD(ListNodes, name)
 };
 
 struct ReadLog {
@@ -264,8 +320,56 @@ struct SetBreaker {
   NPUWARD_RECORD(SetBreaker, paused)
 };
 
-using Request =
-    std::variant<SubmitJob, CancelJob, SetProcessRecovery, GetJob, ListJobs, ListNodes, ReadLog, InjectDrill,
-                 HoldNode, ReleaseNode, ReleaseIsolation, ReportFaults, GetBreaker, SetBreaker>;
+struct LabelNode {
+  static constexpr std::string_view type = "labelNode";
+  using Answer = Done;
+  std::string node;
+  Labels set;
+  std::vector<std::string> remove;
+  NPUWARD_RECORD(LabelNode, node, set, remove)
+};
+
+struct ListProjects {
+  static constexpr std::string_view type = "listProjects";
+  using Answer = ProjectList;
+};
+
+// For operators. It creates the project if need be.
+struct EditProject {
+  static constexpr std::string_view type = "editProject";
+  using Answer = Done;
+  std::string name;
+  std::optional<int> quota;  // Absent: as it was. Negative: none.
+  std::vector<std::string> add_members;
+  std::vector<std::string> remove_members;
+  bool remove = false;  // Its quota, members and secrets. Refused while it has a live job.
+  NPUWARD_RECORD(EditProject, name, quota, add_members, remove_members, remove)
+};
+
+// For the project's members, and operators.
+struct SetSecret {
+  static constexpr std::string_view type = "setSecret";
+  using Answer = Done;
+  std::string project;
+  std::string name;
+  Environment values;  // By key, replacing all that it had. None: delete it.
+  NPUWARD_RECORD(SetSecret, project, name, values)
+};
+
+// The newest `limit` events that match all that is given.
+struct ListEvents {
+  static constexpr std::string_view type = "listEvents";
+  using Answer = EventList;
+  std::string project;
+  std::string job;
+  std::string node;
+  std::int64_t after = 0;
+  int limit = 50;  // At most 10,000.
+  NPUWARD_RECORD(ListEvents, project, job, node, after, limit)
+};
+
+using Request = std::variant<SubmitJob, CancelJob, SetProcessRecovery, GetJob, ListJobs, ListNodes, ReadLog,
+                             InjectDrill, HoldNode, ReleaseNode, ReleaseIsolation, ReportFaults, GetBreaker,
+                             SetBreaker, LabelNode, ListProjects, EditProject, SetSecret, ListEvents>;
 
 }  // namespace npuward

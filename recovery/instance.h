@@ -88,11 +88,31 @@ struct Directive {
                  group_is_broken, hang_patience, preludes)
 };
 
-struct Launch {
+struct Program {
+  std::string name;  // Of a preparation step.
   std::vector<std::string> command;
-  std::optional<RankCommand> ranks;  // In place of a command.
-  Environment environment;           // Added to the launcher's own.
+  Environment environment;  // Added to the launcher's own.
   std::string directory;
+  NPUWARD_RECORD(Program, name, command, environment, directory)
+};
+
+struct MemberFile {
+  std::string variable;
+  std::string name;
+  std::string content;
+  NPUWARD_RECORD(MemberFile, variable, name, content)
+};
+
+struct Launch {
+  std::vector<Program> preparation;  // Once in an instance's life, before its first command.
+  Program main;
+  std::optional<RankCommand> ranks;  // In place of `main`.
+  std::vector<MemberFile> files;
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  std::string log_copies;  // A directory that gets the logs too.
+  bool torchrun_shim = false;
+  std::vector<std::string> secrets;  // To be blanked out of evidence.
   std::string fallback_directory;
   std::string run_as;
   std::vector<AssignedChip> chips;
@@ -100,8 +120,8 @@ struct Launch {
   int max_restarts = 0;
   std::optional<Duration> hang_timeout;
   std::optional<Duration> log_timeout;
-  NPUWARD_RECORD(Launch, command, ranks, environment, directory, fallback_directory, run_as, chips,
-                 grace_period, max_restarts, hang_timeout, log_timeout)
+  NPUWARD_RECORD(Launch, preparation, main, ranks, files, inputs, outputs, log_copies, torchrun_shim, secrets,
+                 fallback_directory, run_as, chips, grace_period, max_restarts, hang_timeout, log_timeout)
 };
 
 struct InstanceOrder {
@@ -120,12 +140,13 @@ enum class FailureKind {
   exception,
   fatal,
   exit,      // A rank ended badly.
-  command,   // The replica's command did, or could not start.
+  start,     // A preparation step failed, or the command could not start.
+  command,   // The replica's command ended badly.
   launcher,  // The launcher died, or could not start.
   vanished   // The launcher died while its agent was down too, as in a reboot.
 };
-NPUWARD_NAMES(FailureKind, "collective", "device", "exception", "fatal", "exit", "command", "launcher",
-              "vanished")
+NPUWARD_NAMES(FailureKind, "collective", "device", "exception", "fatal", "exit", "start", "command",
+              "launcher", "vanished")
 
 struct Failure {
   FailureKind kind = FailureKind::exit;
@@ -135,7 +156,8 @@ struct Failure {
   int pid = 0;
   std::string summary;
   std::string evidence;
-  NPUWARD_RECORD(Failure, kind, generation, time, rank, pid, summary, evidence)
+  int exit_code = 1;  // As a shell would give it.
+  NPUWARD_RECORD(Failure, kind, generation, time, rank, pid, summary, evidence, exit_code)
 };
 
 enum class RankPhase {

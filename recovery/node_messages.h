@@ -29,7 +29,8 @@ struct NodeReport {
   std::vector<InstanceStatus> instances;
   bool observe = false;           // The node's own setting.
   std::optional<bool> hands_off;  // The last NodeMode.
-  NPUWARD_RECORD(NodeReport, stamp, address, health, probe_owed, instances, observe, hands_off)
+  Labels labels;
+  NPUWARD_RECORD(NodeReport, stamp, address, health, probe_owed, instances, observe, hands_off, labels)
 };
 
 struct NodeOrder {
@@ -54,7 +55,8 @@ struct NodeQuery {
   static constexpr std::string_view type = "query";
   Ticket ticket = 0;
   std::variant<ReadLog, ReleaseIsolation> request;
-  NPUWARD_RECORD(NodeQuery, ticket, request)
+  std::vector<std::string> secrets;  // To be blanked out of a log.
+  NPUWARD_RECORD(NodeQuery, ticket, request, secrets)
 };
 
 struct NodeAnswer {

@@ -3,15 +3,17 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "config/secret_text.h"
 #include "daemon/agent/launchers.h"
 #include "daemon/io/files.h"
 
 namespace npuward {
 namespace {
 
-constexpr std::size_t chunk_size = std::size_t{1} << 20U;
+constexpr std::int64_t chunk_size = std::int64_t{1024} * 1024;
 
-Result<LogChunk> read_chunk(const std::filesystem::path& logs, const ReadLog& request) {
+Result<LogChunk> read_chunk(const std::filesystem::path& logs, const ReadLog& request,
+                            const std::vector<std::string>& secrets) {
   if (!is_instance_id(request.instance)) return fail("the instance id is malformed");
   const auto folder = logs / request.instance;
   const auto file = folder / (request.rank ? "rank-" + std::to_string(*request.rank) + ".log" : "output.log");
@@ -25,19 +27,23 @@ Result<LogChunk> read_chunk(const std::filesystem::path& logs, const ReadLog& re
       !S_ISREG(of_file.st_mode) || of_file.st_uid != of_folder.st_uid) {
     return fail(file.string() + " is not a log of this job");
   }
-  LogChunk chunk{std::string(
-      std::clamp<std::int64_t>(of_file.st_size - std::max<std::int64_t>(request.offset, 0), 0, chunk_size),
-      '\0')};
-  const ssize_t count = ::pread(fd->get(), chunk.bytes.data(), chunk.bytes.size(), request.offset);
-  if (count < 0) return fail_errno("cannot read " + file.string());
-  chunk.bytes.resize(count);
-  return chunk;
+  // A secret can straddle either end of the chunk, so a margin is read on both sides.
+  std::int64_t margin = 0;
+  for (const std::string& secret : secrets) margin = std::max(margin, std::ssize(secret));
+  const std::int64_t offset = std::clamp<std::int64_t>(request.offset, 0, of_file.st_size);
+  const std::int64_t before = std::min(offset, margin);
+  std::string bytes(before + std::min<std::int64_t>(of_file.st_size - offset, chunk_size + margin), '\0');
+  const ssize_t count = ::pread(fd->get(), bytes.data(), bytes.size(), offset - before);
+  if (count < before) return fail_errno("cannot read " + file.string());
+  bytes.resize(count);
+  blank_out(bytes, secrets);
+  return LogChunk{bytes.substr(before, chunk_size)};
 }
 
 }  // namespace
 
 NodeAnswer read_log(const std::filesystem::path& logs, const NodeQuery& query) {
-  auto chunk = read_chunk(logs, std::get<ReadLog>(query.request));
+  auto chunk = read_chunk(logs, std::get<ReadLog>(query.request), query.secrets);
   if (!chunk) return {query.ticket, Refused{chunk.error()}};
   return {query.ticket, std::move(*chunk)};
 }

@@ -15,7 +15,7 @@ namespace {
 void log_history(const controller::AppendHistory& history) {
   for (const JobEvent& event : history.chronicle.events) {
     spdlog::log(event.kind == EventKind::warning ? spdlog::level::warn : spdlog::level::info,
-                "job {}: {}: {}", history.name, event.reason, event.message);
+                "job {}: {}: {}", history.name.name, event.reason, event.message);
   }
 }
 

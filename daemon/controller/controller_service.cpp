@@ -79,8 +79,28 @@ void ControllerService::perform(controller::Answer& answer) {
 
 void ControllerService::perform(controller::AppendHistory& history) {
   outlets_.on_history(history);
-  disk_.run([this, history = std::move(history)] {
-    if (const auto appended = store_.append(history); !appended) spdlog::error(appended.error());
+  append(std::move(history), "");
+}
+
+void ControllerService::perform(controller::NodeChanged& changed) {
+  outlets_.on_node_change(changed);
+  const NodeHealth& health = changed.health;
+  const JobEvent event{changed.time,
+                       health.state == NodeState::healthy ? EventKind::normal : EventKind::warning,
+                       std::string(name_of(health.state)), health.reason};
+  append({.chronicle = {.events = {event}}}, changed.node);
+}
+
+void ControllerService::perform(controller::ReadEvents& read) {
+  disk_.run([this, request = read.request] { return store_.read_events(request); },
+            [this, ticket = read.ticket](Result<EventList> list) {
+              answer(ticket, list ? Reply(std::move(*list)) : Reply(Refused{list.error()}));
+            });
+}
+
+void ControllerService::append(controller::AppendHistory history, const std::string& node) {
+  disk_.run([this, history = std::move(history), node] {
+    if (const auto appended = store_.append(history, node); !appended) spdlog::error(appended.error());
   });
 }
 

@@ -31,7 +31,9 @@ class ControllerService {
   void perform(controller::Send& send);
   void perform(controller::Answer& answer);
   void perform(controller::AppendHistory& history);
-  void perform(controller::NodeChanged& changed) const { outlets_.on_node_change(changed); }
+  void perform(controller::ReadEvents& read);
+  void perform(controller::NodeChanged& changed);
+  void append(controller::AppendHistory history, const std::string& node);
   static void perform(controller::BreakerChanged& changed);
   void answer(Ticket ticket, Reply reply);
 

@@ -20,9 +20,10 @@ std::vector<zmq::message_t> receive_frames(zmq::socket_t& socket) {
 }  // namespace
 
 Server::Server(EventLoop& loop, const ControllerSettings& settings, const std::string& secret_key,
-               ControllerService& service)
+               ControllerService& service, std::string name_label)
     : principals_(settings.principals),
       service_(service),
+      name_label_(std::move(name_label)),
       monitor_(monitor_socket(context_, router_, ZMQ_EVENT_DISCONNECTED)),
       handshakes_(loop, authenticator_, [this] { authenticate(); }),
       messages_(loop, router_, [this] { receive(); }),
@@ -74,17 +75,20 @@ void Server::receive() {
 
   auto message = decode<FromAgent>(frames[1].to_string_view());
   if (!message) return spdlog::warn("dropped a message from {}: {}", principal.name, message.error());
-  if (Route& known = routes_[principal.name]; known.id != route) {
+  auto* report = std::get_if<NodeReport>(&*message);
+  const std::string node =
+      name_label_.empty() || report == nullptr ? principal.name : report->labels[name_label_];
+  if (Peer& known = routes_[node]; known.id != route) {
     // A new connection can have the descriptor of one whose end we have not yet heard of.
     notice_disconnections();
     nodes_by_descriptor_.erase(known.descriptor);
     known = {route, zmq_msg_get(frames[1].handle(), ZMQ_SRCFD)};
-    nodes_by_descriptor_[known.descriptor] = principal.name;
+    nodes_by_descriptor_[known.descriptor] = node;
   } else if (known.descriptor < 0) {
     // Last words from a closed connection would make the node seem alive.
     return;
   }
-  service_.receive(principal.name, std::move(*message));
+  service_.receive(node, std::move(*message));
 }
 
 void Server::notice_disconnections() {

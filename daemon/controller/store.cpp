@@ -10,14 +10,18 @@ namespace {
 
 constexpr int format_version = 1;
 constexpr int events_kept_per_job = 2000;
+constexpr int events_kept_per_node = 100;
+constexpr int most_events_listed = 10000;
 constexpr int incidents_kept_per_job = 1000;
 
 constexpr const char* schema = R"(
   CREATE TABLE term (number INTEGER NOT NULL);
   INSERT INTO term VALUES (0);
   CREATE TABLE records (key TEXT PRIMARY KEY, version INTEGER NOT NULL, body TEXT NOT NULL);
-  CREATE TABLE events (id INTEGER PRIMARY KEY, job TEXT NOT NULL, body TEXT NOT NULL);
-  CREATE INDEX events_of_job ON events (job, id);
+  CREATE TABLE events (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, job TEXT NOT NULL, project TEXT NOT NULL, name TEXT NOT NULL,
+    node TEXT NOT NULL, body TEXT NOT NULL);
+  CREATE INDEX events_of_job ON events (job, node, id);
   CREATE TABLE incidents (job TEXT NOT NULL, number INTEGER NOT NULL, body TEXT NOT NULL, PRIMARY KEY (job, number));
 )";
 
@@ -36,10 +40,15 @@ auto guarded(const char* what, Work work) -> Result<decltype(work())> {
 }
 
 template <class... Values>
-int execute(SQLite::Database& database, const char* sql, const Values&... values) {
-  SQLite::Statement statement(database, sql);
+void bind_all(SQLite::Statement& statement, const Values&... values) {
   int position = 0;
   (statement.bind(++position, values), ...);
+}
+
+template <class... Values>
+int execute(SQLite::Database& database, const char* sql, const Values&... values) {
+  SQLite::Statement statement(database, sql);
+  bind_all(statement, values...);
   return statement.exec();
 }
 
@@ -115,18 +124,19 @@ Result<Store::Swap> Store::compare_and_swap(const controller::Persist& persist) 
   });
 }
 
-Result<> Store::append(const controller::AppendHistory& history) {
+Result<> Store::append(const controller::AppendHistory& history, const std::string& node) {
   // No decision rests on history, so it does not wait for the disk; the next record's sync covers it.
-  auto appended = guarded("store history", [&] {
+  const auto appended = guarded("store history", [&] {
     database_->exec("PRAGMA synchronous = NORMAL");
     SQLite::Transaction transaction(*database_);
     for (const JobEvent& event : history.chronicle.events) {
-      execute(*database_, "INSERT INTO events (job, body) VALUES (?, ?)", history.job, encode_text(event));
+      execute(*database_, "INSERT INTO events (job, project, name, node, body) VALUES (?, ?, ?, ?, ?)",
+              history.job, history.name.project, history.name.name, node, encode_text(event));
     }
     execute(*database_,
-            "DELETE FROM events WHERE job = ?1 AND id <= (SELECT id FROM events WHERE job = ?1 ORDER BY id "
-            "DESC LIMIT 1 OFFSET ?2)",
-            history.job, events_kept_per_job);
+            "DELETE FROM events WHERE job = ?1 AND node = ?2 AND id <= "
+            "(SELECT id FROM events WHERE job = ?1 AND node = ?2 ORDER BY id DESC LIMIT 1 OFFSET ?3)",
+            history.job, node, node.empty() ? events_kept_per_job : events_kept_per_node);
     for (const Incident& incident : history.chronicle.incidents) {
       execute(*database_, "REPLACE INTO incidents VALUES (?, ?, ?)", history.job, incident.number,
               encode_text(incident));
@@ -137,6 +147,25 @@ Result<> Store::append(const controller::AppendHistory& history) {
   });
   const auto restored = guarded("store history", [&] { database_->exec("PRAGMA synchronous = FULL"); });
   return appended ? restored : appended;
+}
+
+Result<EventList> Store::read_events(const ListEvents& wanted) {
+  return guarded("read history", [&] {
+    SQLite::Statement query(
+        *database_,
+        "SELECT id, project, name, node, body FROM events WHERE id > ?1 AND ?2 IN ('', project) "
+        "AND ?3 IN ('', name) AND ?4 IN ('', node) ORDER BY id DESC LIMIT ?5");
+    bind_all(query, wanted.after, wanted.project, wanted.job, wanted.node,
+             wanted.limit < 0 ? most_events_listed : std::min(wanted.limit, most_events_listed));
+    EventList list;
+    while (query.executeStep()) {
+      list.events.push_back({query.getColumn(0).getInt64(), query.getColumn(1).getString(),
+                             query.getColumn(2).getString(), query.getColumn(3).getString(),
+                             parse_body<JobEvent>(query.getColumn(4))});
+    }
+    std::ranges::reverse(list.events);
+    return list;
+  });
 }
 
 Result<> Store::add_history(JobDetail& job) {

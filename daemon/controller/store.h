@@ -25,7 +25,9 @@ class Store {
   enum class Swap { done, conflict };
   Result<Swap> compare_and_swap(const controller::Persist& persist);
 
-  Result<> append(const controller::AppendHistory& history);
+  // With a node, the history is that node's and no job's.
+  Result<> append(const controller::AppendHistory& history, const std::string& node);
+  Result<EventList> read_events(const ListEvents& wanted);
   Result<> add_history(JobDetail& job);
 
  private:

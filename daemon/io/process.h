@@ -59,6 +59,10 @@ Environment current_environment();
 std::optional<std::filesystem::path> find_program(const std::string& name, const std::string& search_path);
 // The folder of the running executable, where its companions are too.
 std::filesystem::path program_directory();
+// Where the Python package and the shims are.
+inline std::filesystem::path shared_directory() {
+  return program_directory().parent_path() / "share/npuward";
+}
 // With the pid, this identifies a process across our own restarts. Absent once it has exited.
 std::optional<long> process_start_ticks(pid_t pid);
 // The fields of /proc/PID/stat, indexed as proc(5) numbers them. Empty if the process is gone.

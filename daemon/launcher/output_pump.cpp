@@ -17,8 +17,8 @@ constexpr int partial_line_patience_ms = 20;
 
 }  // namespace
 
-std::shared_ptr<OutputPump> OutputPump::start(Fd source, Fd log, Fd output) {
-  auto pump = std::make_shared<OutputPump>(std::move(source), std::move(log), std::move(output));
+std::shared_ptr<OutputPump> OutputPump::start(Fd source, std::vector<Fd> logs, Fd output) {
+  auto pump = std::make_shared<OutputPump>(std::move(source), std::move(logs), std::move(output));
   std::thread([pump] { pump->run(); }).detach();
   return pump;
 }
@@ -41,7 +41,7 @@ void OutputPump::run() {
       open = count > 0;
       const std::string_view bytes(chunk.data(), open ? count : 0);
       // A full disk or a closed pipe loses output, but must not stop training.
-      std::ignore = write_all(log_.get(), bytes);
+      for (const Fd& log : logs_) std::ignore = write_all(log.get(), bytes);
       pending += bytes;
       ready = pending.find_last_of("\r\n") + 1;
       if (!open || pending.size() - ready > chunk_size) ready = pending.size();
@@ -51,7 +51,7 @@ void OutputPump::run() {
     busy_ = !pending.empty();
   }
   output_.reset();
-  log_.reset();
+  logs_.clear();
   ended_ = true;
 }
 

@@ -2,18 +2,19 @@
 
 #include <atomic>
 #include <memory>
+#include <vector>
 
 #include "daemon/io/fd.h"
 
 namespace npuward {
 
-// Copies one stream of a rank to its log and to the replica's output, whole lines at a time so that ranks do
+// Copies one stream of a rank to its logs and to the replica's output, whole lines at a time so that ranks do
 // not cut into each other. It has a thread, since either may block, which then holds up only that rank.
 class OutputPump {
  public:
-  static std::shared_ptr<OutputPump> start(Fd source, Fd log, Fd output);
-  OutputPump(Fd source, Fd log, Fd output)
-      : source_(std::move(source)), log_(std::move(log)), output_(std::move(output)) {}
+  static std::shared_ptr<OutputPump> start(Fd source, std::vector<Fd> logs, Fd output);
+  OutputPump(Fd source, std::vector<Fd> logs, Fd output)
+      : source_(std::move(source)), logs_(std::move(logs)), output_(std::move(output)) {}
 
   // All that has been written so far is out.
   [[nodiscard]] bool is_idle() const;
@@ -23,7 +24,7 @@ class OutputPump {
   void run();
 
   Fd source_;
-  Fd log_;
+  std::vector<Fd> logs_;
   Fd output_;
   std::atomic<bool> busy_ = false;
   std::atomic<bool> ended_ = false;

@@ -9,6 +9,7 @@
 
 #include "daemon/io/files.h"
 #include "daemon/io/unix_socket.h"
+#include "daemon/launcher/command_setup.h"
 #include "daemon/launcher/python.h"
 #include "daemon/wire/codec.h"
 
@@ -37,8 +38,6 @@ std::string read_tail(const fs::path& file, std::int64_t not_before) {
   return start > not_before ? tail.substr(tail.find('\n') + 1) : tail;
 }
 
-Fd duplicate(int fd) { return Fd(::fcntl(fd, F_DUPFD_CLOEXEC, 0)); }
-
 }  // namespace
 
 Processes::Processes(EventLoop& loop, Options options, const CallerLink& caller,
@@ -64,28 +63,45 @@ Processes::Entry* Processes::start(Key key, SpawnOptions options) {
 }
 
 void Processes::fail_to_start(Key key, const std::string& why) {
-  notify_(launcher::Exited{key, launcher::ExitStatus{.code = 127, .text = "an error: " + why}});
+  notify_(launcher::Exited{
+      key, launcher::ExitStatus{.code = 127, .text = "an error: " + why, .never_started = true}});
 }
 
 void Processes::perform(const launcher::StartCommand& start) {
-  const Launch& launch = start.launch;
-  Environment environment = launch.environment;
-  environment.merge(current_environment());
-  environment["NPUWARD_LAUNCHER"] = options_.hand_over_address;
-  environment["PATH"] += ':' + program_directory().string();
-  add_library_path(environment);
-  std::string directory = launch.directory;
-  if (directory.empty())
-    directory = ::access(launch.fallback_directory.c_str(), X_OK) == 0 ? launch.fallback_directory
-                                                                       : environment["HOME"];
-  environment["PWD"] = directory;
-
+  auto options = prepare_command(start, options_.log_directory, options_.hand_over_address);
+  if (!options) return fail_to_start(start.key, options.error());
   const fs::path log = options_.log_directory / "output.log";
   attempt_log_start_ = size_of(log);
-  if (Entry* entry = this->start(start.key, {launch.command, environment, directory, {{1, 1}, {2, 2}}})) {
+  log_copies_ = start.launch.log_copies.empty() ? "" : options->directory / fs::path(start.launch.log_copies);
+  options->descriptors = {{1, 1}, {2, 2}};
+  auto copied = make_pipe();
+  if (!log_copies_.empty() && copied) {
+    options->descriptors = {{1, copied->write.get()}, {2, copied->write.get()}};
+    pump(std::move(copied->read), {log_copies_ / ("replica-" + std::to_string(start.replica) + ".log")},
+         STDOUT_FILENO);
+  }
+  if (Entry* entry = this->start(start.key, *options)) {
     entry->log = log;
     entry->log_start = attempt_log_start_;
   }
+}
+
+void Processes::perform(const launcher::WriteFiles& write) const {
+  for (const MemberFile& file : write.files) {
+    const auto written =
+        replace_file(options_.log_directory / file.name, file.content, 0644, Durability::none);
+    if (!written) notify_(launcher::StopRequested{written.error()});
+  }
+}
+
+void Processes::pump(Fd source, const std::vector<fs::path>& logs, int output) {
+  std::vector<Fd> files;
+  files.reserve(logs.size());
+  for (const fs::path& log : logs)
+    files.push_back(open_file(log, O_WRONLY | O_CREAT | O_APPEND).value_or(Fd()));
+  std::erase_if(pumps_, [](const auto& pump) { return pump->has_ended(); });
+  pumps_.push_back(
+      OutputPump::start(std::move(source), std::move(files), Fd(::fcntl(output, F_DUPFD_CLOEXEC, 0))));
 }
 
 void Processes::perform(const launcher::StartRank& start) {
@@ -130,12 +146,10 @@ void Processes::perform(const launcher::AdoptRank& adopt) {
   if (entry.log.empty()) return;
   entry.log /= "rank-" + std::to_string(adopt.rank) + ".log";
   entry.log_start = size_of(entry.log);
-  const Fd log = open_file(entry.log, O_WRONLY | O_CREAT | O_APPEND).value_or(Fd());
-  std::erase_if(pumps_, [](const auto& pump) { return pump->has_ended(); });
-  for (const int stream : {1, 2}) {
-    pumps_.push_back(OutputPump::start(std::move(streams.at(stream - 1)), duplicate(log.get()),
-                                       duplicate(caller_.standard_descriptor(stream))));
-  }
+  std::vector logs{entry.log};
+  if (!log_copies_.empty()) logs.push_back(log_copies_ / entry.log.filename());
+  for (const int stream : {1, 2})
+    pump(std::move(streams.at(stream - 1)), logs, caller_.standard_descriptor(stream));
 }
 
 void Processes::perform(const launcher::TellRank& tell) {

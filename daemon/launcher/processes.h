@@ -21,6 +21,7 @@ class Processes {
             std::function<void(launcher::Event)> notify);
 
   void perform(const launcher::StartCommand& start);
+  void perform(const launcher::WriteFiles& write) const;
   void perform(const launcher::StartRank& start);
   void perform(const launcher::AdoptRank& adopt);
   void perform(const launcher::TellRank& tell);
@@ -51,6 +52,7 @@ class Processes {
   Entry* start(launcher::Key key, SpawnOptions options);
   void fail_to_start(launcher::Key key, const std::string& why);
   void on_exit(launcher::Key key);
+  void pump(Fd source, const std::vector<std::filesystem::path>& logs, int output);
   int stash(int local_rank);
 
   EventLoop& loop_;
@@ -61,6 +63,7 @@ class Processes {
   std::map<int, Fd> stashes_;
   std::vector<std::shared_ptr<OutputPump>> pumps_;
   std::int64_t attempt_log_start_ = 0;
+  std::filesystem::path log_copies_;
 };
 
 }  // namespace npuward

@@ -5,9 +5,7 @@
 namespace npuward {
 namespace {
 
-std::filesystem::path library_directory() {
-  return program_directory().parent_path() / "share/npuward/python";
-}
+std::filesystem::path library_directory() { return shared_directory() / "python"; }
 
 }  // namespace
 

@@ -35,7 +35,17 @@ void count_setback(Job& job) {
       std::min(longest_backoff, first_backoff * (1 << std::min(budgets.setbacks - free_setbacks, 10)));
 }
 
-void charge(Job& job, Incident& incident) {
+void charge(Job& job, Incident& incident, const Trouble& culprit) {
+  const RestartPolicy restart = restart_policy_of(job, culprit);
+  if (restart == RestartPolicy::exit_code && culprit.exit_code < 128) {
+    job.record.recovery.out_of_retries = fmt::format("{}; under restartPolicy ExitCode, status {} is final",
+                                                     incident.cause, culprit.exit_code);
+    return;
+  }
+  if (restart != RestartPolicy::never) {
+    count_reschedule(job);
+    return;
+  }
   Budgets& budgets = job.record.budgets;
   if (budgets.retries_used >= job.policy.fault_retry_times) {
     job.record.recovery.out_of_retries = fmt::format("{}; {} of {} retries used", incident.cause,
@@ -55,6 +65,12 @@ void note_hang(Job& job) {
 }
 
 }  // namespace
+
+RestartPolicy restart_policy_of(const Job& job, const Trouble& trouble) {
+  const auto instance = std::ranges::find(job.record.instances, trouble.instance, &InstanceRecord::id);
+  return role_of(job.record.spec, instance == job.record.instances.end() ? 0 : instance->replica)
+      .restart_policy;
+}
 
 Incident incident_for(const Trouble& trouble, std::string rule) {
   return {.cause = trouble.cause,
@@ -89,7 +105,7 @@ void assign_blame(Job& job, const Trouble& culprit) {
   record.budgets.probe_awaited = true;
   const bool is_free = record.recovery.hardware || incident.charged ||
                        (is_unproven && record.budgets.setbacks < free_setbacks);
-  if (!is_free && culprit.kind != TroubleKind::fatal) charge(job, incident);
+  if (!is_free && culprit.kind != TroubleKind::fatal) charge(job, incident, culprit);
 }
 
 void blame_hardware(Job& job, const Trouble& trouble) {

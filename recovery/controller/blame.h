@@ -6,6 +6,7 @@
 
 namespace npuward::controller {
 
+RestartPolicy restart_policy_of(const Job& job, const Trouble& trouble);
 Incident incident_for(const Trouble& trouble, std::string rule);
 
 // Opens an incident for the culprit or joins the one under way, and settles who pays.

@@ -5,6 +5,7 @@
 
 #include "recovery/controller/lifecycle.h"
 #include "recovery/controller/orders.h"
+#include "recovery/controller/placement.h"
 #include "recovery/overloaded.h"
 
 namespace npuward::controller {
@@ -23,6 +24,7 @@ constexpr int forget_revision = release_revision + 1;
 Core::Core(Time now, Start start)
     : now_(now),
       next_round_(now),
+      serves_one_run_(start.serves_one_run),
       stamp_{.life = start.term},
       fleet_(start.node_timeout, start.breaker, start.observe) {
   for (const std::string& name : start.nodes) fleet_.enlist(now, name);
@@ -31,7 +33,8 @@ Core::Core(Time now, Start start)
     std::string& newest = newest_by_name_[{job.spec.project, job.spec.name}];
     if (newest.empty() || jobs_[newest].record.ended.value_or(Time::max()) < job.ended.value_or(Time::max()))
       newest = job.uuid;
-    if (!job.ended) live_jobs_.insert(job.uuid);
+    if (!job.ended || !job.instances.empty()) live_jobs_.insert(job.uuid);
+    fleet_.projects.account(job);
     for (const InstanceRecord& instance : job.instances)
       fleet_.enlist(now, instance.node).claims[instance.id] = {job.uuid, instance.chips};
     return &journal_of(job);
@@ -42,9 +45,13 @@ Core::Core(Time now, Start start)
   const auto load_breaker = [&](const BreakerRecord& breaker) {
     return &journal_of(fleet_.breaker.record = breaker);
   };
+  const auto load_project = [&](const ProjectRecord& project) {
+    return &journal_of(fleet_.projects.edit(project.name) = project);
+  };
   for (const auto& [version, record] : start.records)
-    *std::visit(Overloaded{load_job, load_node, load_breaker}, record) = {.version = version};
+    *std::visit(Overloaded{load_job, load_node, load_breaker, load_project}, record) = {.version = version};
   unsaved_.clear();
+  due_jobs_ = live_jobs_;
 }
 
 void Core::notice_own_stall(Time now) {
@@ -117,11 +124,19 @@ void Core::look_at(JobEntry& entry, const std::function<void(Job&)>& act) {
   const JobRecord before = record;
   Chronicle chronicle;
   Job job(now_, record, fleet_, chronicle);
+  job.held_back_by = job_ahead_of(record);
   act(job);
   advance(job, entry.slow);
+  const bool waits_for_nodes =
+      job.lacks_nodes && (record.phase == Phase::placing || record.phase == Phase::regrouping);
+  if (waits_for_nodes && could_ever_fit(fleet_, record)) {
+    first_in_line_.insert(record.uuid);
+  } else if (first_in_line_.erase(record.uuid) > 0 || record.instances.size() < before.instances.size()) {
+    reconsider_waiting_jobs();
+  }
   wakes_[record.uuid] = job.wake();
   if (job.wake() == Time::max()) wakes_.erase(record.uuid);
-  if (record.ended) live_jobs_.erase(record.uuid);
+  if (record.ended && record.instances.empty()) live_jobs_.erase(record.uuid);
   if (record == before && chronicle.events.empty()) return;
 
   // What is learnt about an incident after it has closed goes into the history too.
@@ -131,7 +146,8 @@ void Core::look_at(JobEntry& entry, const std::function<void(Job&)>& act) {
   }
   Journal& journal = journal_of(record);
   if (!chronicle.events.empty() || !chronicle.incidents.empty()) {
-    journal.held.emplace_back(AppendHistory{record.uuid, record.spec.name, std::move(chronicle)});
+    journal.held.emplace_back(
+        AppendHistory{record.uuid, {record.spec.project, record.spec.name}, std::move(chronicle)});
   }
 }
 
@@ -166,10 +182,24 @@ void Core::notice_node_changes() {
     due_jobs_.merge(node.jobs());
     const std::pair verdict(node.health.state, node.health.reason);
     if (std::exchange(announced_[name], verdict) != verdict)
-      actions_.emplace_back(NodeChanged{name, node.health});
+      actions_.emplace_back(NodeChanged{name, node.health, now_});
   }
-  if (changed.empty()) return;
-  // Any change may have made room for a job that waits, or that could use a spare.
+  if (!changed.empty()) reconsider_waiting_jobs();
+}
+
+std::string Core::job_ahead_of(const JobRecord& job) const {
+  if (job.generation.number > 0 || !job.instances.empty()) return {};
+  for (const std::string& uuid : first_in_line_) {
+    const JobRecord& other = jobs_.at(uuid).record;
+    const bool outranks =
+        other.spec.batch.queue == job.spec.batch.queue && other.spec.batch.priority > job.spec.batch.priority;
+    if (other.generation.number > 0 || outranks) return other.spec.name;
+  }
+  return {};
+}
+
+// There may be room now for a job that waits, or that could use a spare.
+void Core::reconsider_waiting_jobs() {
   for (const std::string& uuid : live_jobs_) {
     const JobRecord& job = jobs_.at(uuid).record;
     const bool wants_spare =
@@ -182,19 +212,23 @@ void Core::advance_jobs() {
   for (const auto& [uuid, wake] : wakes_) {
     if (now_ >= wake) due_jobs_.insert(uuid);
   }
-  std::vector<JobEntry*> due;
-  for (const std::string& uuid : std::exchange(due_jobs_, {})) due.push_back(&jobs_.at(uuid));
-  // A job that has run comes before one that has not.
-  std::ranges::stable_sort(due, {}, [](const JobEntry* entry) {
-    return std::pair(entry->record.generation.number == 0, entry->record.submitted);
-  });
-  for (JobEntry* entry : due) look_at(*entry, [](Job&) {});
+  // One job's turn can make way for another's.
+  for (int passes = 0; passes < 4 && !due_jobs_.empty(); ++passes) {
+    std::vector<JobEntry*> due;
+    for (const std::string& uuid : std::exchange(due_jobs_, {})) due.push_back(&jobs_.at(uuid));
+    std::ranges::stable_sort(due, {}, [](const JobEntry* entry) {
+      const JobRecord& job = entry->record;
+      return std::tuple(job.generation.number == 0, -std::int64_t{job.spec.batch.priority}, job.submitted);
+    });
+    for (JobEntry* entry : due) look_at(*entry, [](Job&) {});
+  }
 }
 
 Record Core::working_copy(const std::string& key) {
   const std::string name = key.substr(key.find('/') + 1);
   if (key.starts_with("job/")) return jobs_.at(name).record;
   if (key.starts_with("node/")) return fleet_.enlist(now_, name).record;
+  if (key.starts_with("project/")) return fleet_.projects.find(name);
   return fleet_.breaker.record;
 }
 
@@ -226,7 +260,7 @@ void Core::send_orders(const Node& node) {
       if (status != nullptr &&
           (status->revision == instance.revision || status->phase == InstancePhase::gone))
         continue;
-      send_order(node, order_for(*entry->second.stored, instance, node.report.address));
+      send_order(node, order_for(*entry->second.stored, instance));
     }
   }
   for (const InstanceStatus& status : node.report.instances) {

@@ -41,19 +41,24 @@ struct Answer {
   Reply reply;
   bool add_history = false;
 };
+struct ReadEvents {
+  Ticket ticket = 0;
+  ListEvents request;
+};
 struct AppendHistory {
   std::string job;
-  std::string name;
+  JobName name;
   Chronicle chronicle;
 };
 struct NodeChanged {
   std::string node;
   NodeHealth health;
+  Time time;
 };
 struct BreakerChanged {
   BreakerRecord record;
 };
-using Action = std::variant<Persist, Send, Answer, AppendHistory, NodeChanged, BreakerChanged>;
+using Action = std::variant<Persist, Send, Answer, ReadEvents, AppendHistory, NodeChanged, BreakerChanged>;
 
 class Core {
  public:
@@ -62,6 +67,7 @@ class Core {
     Duration node_timeout = 10s;
     BreakerSettings breaker;
     bool observe = false;
+    bool serves_one_run = false;  // Inside `npuward run`.
     std::vector<std::string> nodes;
     std::vector<StoredRecord> records;
   };
@@ -99,20 +105,24 @@ class Core {
   void look_at(JobEntry& entry, const std::function<void(Job&)>& act);
   void notice_node_changes();
   void advance_jobs();
+  void reconsider_waiting_jobs();
+  [[nodiscard]] std::string job_ahead_of(const JobRecord& job) const;
   void persist_changes();
   Journal& journal_of(const JobRecord& job) { return change("job/" + job.uuid); }
   Journal& journal_of(const NodeRecord& node) { return change("node/" + node.name); }
   Journal& journal_of(const BreakerRecord& /*breaker*/) { return change("breaker"); }
+  Journal& journal_of(const ProjectRecord& project) { return change("project/" + project.name); }
   Journal& change(const std::string& key);
   Record working_copy(const std::string& key);
   void send_orders(const Node& node);
   void send_order(const Node& node, const InstanceOrder& order);
 
-  // In job_requests.cpp and node_requests.cpp. No reply: it comes later.
+  // In the *_requests.cpp files. No reply: it comes later.
   using Served = Result<std::optional<Reply>>;
   static Result<> require(const Principal& principal, Access needed);
   Result<Node*> find_node_as_operator(const Asked& asked, const std::string& name);
   [[nodiscard]] BreakerView view_breaker() const;
+  [[nodiscard]] Result<> require_control(const Principal& principal, const JobRecord& job) const;
   Result<JobEntry*> find_job(const JobName& name);
   Result<JobEntry*> find_own_live_job(const Asked& asked, const JobName& name);
   Served serve(const Asked& asked, const SubmitJob& request);
@@ -129,15 +139,22 @@ class Core {
   Served serve(const Asked& asked, const ReportFaults& request);
   Served serve(const Asked& asked, const GetBreaker& request);
   Served serve(const Asked& asked, const SetBreaker& request);
+  Served serve(const Asked& asked, const LabelNode& request);
+  Served serve(const Asked& asked, const ListEvents& request);
+  Served serve(const Asked& asked, const ListProjects& request);
+  Served serve(const Asked& asked, const EditProject& request);
+  Served serve(const Asked& asked, const SetSecret& request);
 
   Time now_;
   Time next_round_;
+  bool serves_one_run_;
   Stamp stamp_;
   Fleet fleet_;
   std::map<std::string, JobEntry> jobs_;
   std::map<JobName, std::string> newest_by_name_;
   std::set<std::string> live_jobs_;
   std::set<std::string> due_jobs_;
+  std::set<std::string> first_in_line_;  // Waiting for nodes, and would fit if others made way.
   std::map<std::string, Time> wakes_;
   std::map<std::string, Journal> journals_;
   std::set<std::string> unsaved_;

@@ -3,6 +3,14 @@
 #include <algorithm>
 
 namespace npuward::controller {
+const std::string& Node::label(const std::string& key) const {
+  static const std::string none;
+  for (const Labels* labels : {&record.labels, &report.labels}) {
+    if (const auto found = labels->find(key); found != labels->end()) return found->second;
+  }
+  return none;
+}
+
 const InstanceStatus* Node::status_of(const std::string& instance) const {
   const auto found = std::ranges::find(report.instances, instance, &InstanceStatus::instance);
   return found == report.instances.end() ? nullptr : &*found;
@@ -50,7 +58,8 @@ void Fleet::accept(Time now, Node& node, NodeReport report) {
   const bool same_life = report.stamp.life == node.report.stamp.life;
   if (report.stamp <= node.report.stamp && (same_life || node.contact == Contact::heard)) return;
   if (node.contact != Contact::heard || report.instances != node.report.instances ||
-      report.probe_owed != node.report.probe_owed || report.observe != node.report.observe || !same_life) {
+      report.probe_owed != node.report.probe_owed || report.observe != node.report.observe ||
+      report.labels != node.report.labels || !same_life) {
     changed_.insert(node.record.name);
   }
   node.contact = Contact::heard;
@@ -92,8 +101,7 @@ std::size_t Fleet::lift(Node& node, const std::function<bool(const ImposedFault&
   return lifted;
 }
 
-void Fleet::set_hold(Node& node, std::optional<Hold> hold) {
-  node.record.hold = std::move(hold);
+void Fleet::note_edit(const Node& node) {
   edited_.insert(node.record.name);
   changed_.insert(node.record.name);
 }

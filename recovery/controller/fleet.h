@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "recovery/controller/breaker.h"
+#include "recovery/controller/projects.h"
 #include "recovery/node_messages.h"
 
 namespace npuward::controller {
@@ -30,6 +31,8 @@ struct Node {
   NodeHealth health;                    // The report's, with imposed faults; Unknown while not heard.
   std::map<std::string, Claim> claims;  // By instance.
 
+  // Empty if it has no such label.
+  [[nodiscard]] const std::string& label(const std::string& key) const;
   [[nodiscard]] const InstanceStatus* status_of(const std::string& instance) const;
   [[nodiscard]] const ChipHealth* chip_at(ChipAddress address) const;
   // Chips that a job's record claims, or that the agent says are in use.
@@ -44,13 +47,14 @@ struct NaturalOrder {
   }
 };
 
-// What the controller knows of the nodes.
+// What the controller knows of the nodes, and the limits on their use.
 class Fleet {
  public:
   Fleet(Duration timeout, BreakerSettings limits, bool observe)
       : breaker(limits), timeout_(timeout), observe_(observe) {}
 
   Breaker breaker;
+  Projects projects;
   [[nodiscard]] bool is_observed(const Node& node) const { return observe_ || node.report.observe; }
 
   Node& enlist(Time now, const std::string& name);
@@ -62,7 +66,8 @@ class Fleet {
   void impose(Node& node, ImposedFault fault);
   // Gives how many it lifted.
   std::size_t lift(Node& node, const std::function<bool(const ImposedFault&)>& is_over);
-  void set_hold(Node& node, std::optional<Hold> hold);
+  // Call it after changing the node's record.
+  void note_edit(const Node& node);
   // Times out silent nodes and expired faults.
   void expire(Time now);
   // After a stall of our own, silence says nothing about the nodes.

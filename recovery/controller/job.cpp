@@ -2,13 +2,28 @@
 
 #include <algorithm>
 
-#include "recovery/controller/placement.h"
+#include "config/text.h"
+#include "recovery/controller/pinned_placement.h"
 
 namespace npuward::controller {
 namespace {
 
 constexpr std::size_t stages_kept = 64;
 constexpr std::size_t notes_kept = 256;
+
+// These labels list a value for each physical id.
+Site site_of(const Node& node, const std::vector<AssignedChip>& chips) {
+  const auto for_chips = [&](const std::string& label) {
+    const std::vector<std::string_view> by_physical_id = split_list(node.label(label));
+    std::vector<std::string> values;
+    for (const AssignedChip& chip : chips) {
+      const auto id = static_cast<std::size_t>(chip.physical_id);
+      if (!by_physical_id.empty()) values.emplace_back(id < by_physical_id.size() ? by_physical_id[id] : "");
+    }
+    return values;
+  };
+  return {node.report.address, for_chips("npuward.io/device-ips"), for_chips("npuward.io/super-device-ids")};
+}
 
 }  // namespace
 
@@ -50,6 +65,11 @@ bool Job::any_rank(const std::function<bool(const RankStatus&)>& holds) const {
   });
 }
 
+bool Job::one_success_suffices() const {
+  return !policy.all_workers_must_succeed && !runs_for_ever() &&
+         std::ranges::any_of(members(), [&](const InstanceRecord* member) { return has_succeeded(*member); });
+}
+
 bool Job::obeys_orders() const {
   return any_rank(&RankStatus::recoverable) &&
          !any_rank([](const RankStatus& rank) { return rank.phase == RankPhase::detached; });
@@ -63,19 +83,24 @@ std::optional<int> Job::step() const {
 
 Result<> Job::acquire(const std::vector<int>& replicas, Duty duty) {
   if (replicas.empty()) return {};
-  auto grants = place(fleet, record, replicas);
+  if (auto within = fleet.projects.check_quota(record, replicas, duty); !within) return within;
+  if (!held_back_by.empty()) return fail("job " + held_back_by + ", which comes first");
+  auto grants = is_pinned() ? place_pinned(fleet, record, replicas) : place(fleet, record, replicas);
+  lacks_nodes = !grants;
   if (!grants) return fail(grants.error());
   for (std::size_t position = 0; position < replicas.size(); ++position) {
     Grant& grant = (*grants)[position];
-    const InstanceRecord& instance = record.instances.emplace_back(InstanceRecord{
+    InstanceRecord& instance = record.instances.emplace_back(InstanceRecord{
         .id = record.uuid + '-' + std::to_string(++record.instances_made),
         .node = std::move(grant.node),
         .chips = std::move(grant.chips),
         .replica = replicas[position],
         .duty = duty,
     });
+    instance.site = site_of(node_of(instance), instance.chips);
     node_of(instance).claims[instance.id] = {record.uuid, instance.chips};
   }
+  fleet.projects.account(record);
   return {};
 }
 
@@ -89,6 +114,7 @@ void Job::release_if(const std::function<bool(const InstanceRecord&)>& should_go
   }
   std::erase_if(record.instances,
                 [&](const InstanceRecord& instance) { return going.contains(instance.id); });
+  if (!going.empty()) fleet.projects.account(record);
 }
 
 // Once the instance has gone, this is the only way to its ranks' logs.

@@ -23,6 +23,9 @@ class Job {
   const JobPolicy& policy;
   Fleet& fleet;
 
+  std::string held_back_by;  // A job that has to be placed before this one.
+  bool lacks_nodes = false;  // It has just asked for nodes in vain.
+
   // Pointers last until the next acquire or release.
   [[nodiscard]] std::vector<InstanceRecord*> with_duty(Duty duty) const;
   [[nodiscard]] std::vector<InstanceRecord*> members() const { return with_duty(Duty::member); }
@@ -41,6 +44,11 @@ class Job {
   [[nodiscard]] bool any_rank(const std::function<bool(const RankStatus&)>& holds) const;
   [[nodiscard]] bool has_succeeded(const InstanceRecord& instance) const {
     return last_status(instance).succeeded;
+  }
+  // A replica has succeeded, and under the job's successPolicy that is enough.
+  [[nodiscard]] bool one_success_suffices() const;
+  [[nodiscard]] bool runs_for_ever() const {
+    return record.spec.roles.front().restart_policy == RestartPolicy::always;
   }
   // The ranks run the trainer library, and none has finished with it.
   [[nodiscard]] bool obeys_orders() const;

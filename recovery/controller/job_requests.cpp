@@ -5,20 +5,17 @@
 #include <algorithm>
 
 #include "recovery/controller/controller_core.h"
-#include "recovery/controller/lifecycle.h"
+#include "recovery/controller/ending.h"
+#include "recovery/controller/orders.h"
 #include "recovery/controller/views.h"
 
 namespace npuward::controller {
-namespace {
 
-Result<> require_owner(const Principal& principal, const JobRecord& job) {
-  if (principal.access == Access::cluster_operator ||
-      (principal.access == Access::user && principal.name == job.owner))
-    return {};
+Result<> Core::require_control(const Principal& principal, const JobRecord& job) const {
+  const bool is_owner = principal.access == Access::user && principal.name == job.owner;
+  if (is_owner || fleet_.projects.is_member(principal, job.spec.project)) return {};
   return fail(fmt::format("job {} belongs to {}", job.spec.name, job.owner));
 }
-
-}  // namespace
 
 Result<> Core::require(const Principal& principal, Access needed) {
   if (principal.access >= needed) return {};
@@ -38,8 +35,8 @@ Result<Core::JobEntry*> Core::find_own_live_job(const Asked& asked, const JobNam
   auto entry = find_job(name);
   if (!entry) return entry;
   const JobRecord& job = (*entry)->record;
-  if (const auto allowed = require_owner(asked.principal, job); !allowed) return fail(allowed.error());
-  if (job.ended) return fail(fmt::format("job {} has already ended", name.name));
+  if (const auto allowed = require_control(asked.principal, job); !allowed) return fail(allowed.error());
+  if (job.ended && job.instances.empty()) return fail(fmt::format("job {} has already ended", name.name));
   return entry;
 }
 
@@ -49,8 +46,10 @@ Core::Served Core::serve(const Asked& asked, const SubmitJob& request) {
       !valid)
     return fail(valid.error());
   // Pinned chips bypass placement, which only a controller with a single job can afford.
-  if (spec.ranks && (!jobs_.empty() || fleet_.nodes().size() > 1 || !asked.principal.run_as.empty())) {
-    return fail("a cluster takes job files only");
+  if (spec.ranks.has_value() != serves_one_run_ || (serves_one_run_ && !jobs_.empty()))
+    return fail("this controller does not take such a job");
+  if (!fleet_.projects.is_open_to(asked.principal, spec.project)) {
+    return fail(fmt::format("{} is not a member of project {}", asked.principal.name, spec.project));
   }
 
   JobRecord job{.uuid = asked.fresh_uuid,
@@ -102,11 +101,17 @@ Core::Served Core::serve(const Asked& asked, const SetProcessRecovery& request) 
 }
 
 Core::Served Core::serve(const Asked& asked, const GetJob& request) {
-  const auto entry = find_job(request.job);
+  const auto by_uuid = jobs_.find(request.uuid);
+  if (!request.uuid.empty() && by_uuid == jobs_.end())
+    return fail("there is no job with the UUID " + request.uuid);
+  const auto entry = request.uuid.empty() ? find_job(request.job) : &by_uuid->second;
   if (!entry) return fail(entry.error());
+  auto& stored = (*entry)->stored;
+  if (!stored) return fail("the job is not stored yet");
   Chronicle unused;
-  actions_.emplace_back(
-      Answer{asked.ticket, detail(Job(now_, *(*entry)->stored, fleet_, unused)), request.history});
+  JobDetail job = detail(Job(now_, *stored, fleet_, unused));
+  if (!require_control(asked.principal, *stored)) job.roles.clear();
+  actions_.emplace_back(Answer{asked.ticket, std::move(job), request.history});
   return std::nullopt;
 }
 
@@ -126,13 +131,13 @@ Core::Served Core::serve(const Asked& asked, const ReadLog& request) {
   const auto entry = find_job(request.job);
   if (!entry) return fail(entry.error());
   const JobRecord& job = (*entry)->record;
-  if (const auto allowed = require_owner(asked.principal, job); !allowed) return fail(allowed.error());
+  if (const auto allowed = require_control(asked.principal, job); !allowed) return fail(allowed.error());
   for (const auto* pods : {&job.pods, &job.former_pods}) {
     const auto pod = std::ranges::find(*pods, request.instance, &PodView::instance);
     if (pod == pods->end()) continue;
     if (fleet_.enlist(now_, pod->node).contact != Contact::heard)
       return fail(fmt::format("the log is on {}, which is silent", pod->node));
-    actions_.emplace_back(Send{pod->node, NodeQuery{asked.ticket, request}});
+    actions_.emplace_back(Send{pod->node, NodeQuery{asked.ticket, request, secret_values(job)}});
     return std::nullopt;
   }
   return fail(fmt::format("job {} has no instance {}", job.spec.name, request.instance));

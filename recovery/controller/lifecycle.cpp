@@ -5,8 +5,9 @@
 #include <algorithm>
 
 #include "recovery/controller/blame.h"
+#include "recovery/controller/ending.h"
 #include "recovery/controller/membership.h"
-#include "recovery/controller/placement.h"
+#include "recovery/controller/pinned_placement.h"
 #include "recovery/controller/response.h"
 #include "recovery/controller/spares.h"
 
@@ -19,32 +20,6 @@ constexpr Duration rejoin_timeout = 10min;
 constexpr Duration probe_timeout = 2min;
 constexpr int failed_launch_limit = 5;
 constexpr Duration failed_launch_delay = 1s;
-
-void finish(Job& job, Verdict verdict) {
-  JobRecord& record = job.record;
-  if (const auto step = job.step()) record.step = step;
-  job.close_incident(verdict.state == JobState::failed ? IncidentOutcome::failed
-                                                       : IncidentOutcome::cancelled);
-  const std::string state(name_of(verdict.state));
-  if (verdict.state == JobState::failed) {
-    job.warn(state, verdict.reason);
-  } else {
-    job.note(state, verdict.reason.empty() ? "training finished" : verdict.reason);
-  }
-  record.verdict = std::move(verdict);
-  record.ended = job.now;
-  job.release_if([](const InstanceRecord&) { return true; });
-  job.enter(Phase::ended);
-}
-
-bool finish_if_succeeded(Job& job) {
-  const auto members = job.members();
-  const bool all = !members.empty() && std::ranges::all_of(members, [&](const InstanceRecord* member) {
-    return job.has_succeeded(*member);
-  });
-  if (all) finish(job, {JobState::succeeded});
-  return all;
-}
 
 // While the job is down, a fault can still show who was to blame.
 void reconsider_blame(Job& job) {
@@ -72,7 +47,8 @@ bool release_unfit_members(Job& job) {
       launch_failure = instance.node + ": " + status.failures.front().summary;
     }
     // A pinned job has nowhere else to go, so it keeps its warm interpreters while it waits.
-    return job.is_pinned() ? status.phase == InstancePhase::gone : !is_fit(job, instance);
+    return job.is_pinned() ? status.phase == InstancePhase::gone || job.is_silent(instance)
+                           : !is_fit(job, instance);
   });
   if (launch_failure.empty()) return true;
   if (++budgets.failed_launches >= failed_launch_limit) {
@@ -89,21 +65,26 @@ void continue_placing(Job& job) {
   reconsider_blame(job);
   if (!release_unfit_members(job) || !job.reached(record.budgets.not_before)) return;
 
+  if (!record.started && record.instances.empty()) {
+    auto secrets = job.fleet.projects.secrets_for(record.spec);
+    if (!secrets) return wait_for(job, secrets.error());
+    record.secrets = std::move(*secrets);
+  }
+
   if (const auto filled = fill(job, missing_replicas(job), Duty::member); !filled) {
-    const bool holds_on =
-        job.policy.pod_rescheduling && !job.reached(record.phase_began + pod_rescheduling_timeout);
+    const bool holds_on = job.is_pinned() || (job.policy.pod_rescheduling &&
+                                              !job.reached(record.phase_began + pod_rescheduling_timeout));
     if (!holds_on && !record.instances.empty()) {
       if (job.policy.pod_rescheduling)
         job.warn("JobLevel", "no node for the faulty replica; rescheduling the whole job");
       job.release_if([](const InstanceRecord&) { return true; });
       return continue_placing(job);
     }
-    record.waits_for = filled.error();
-    if (!job.is_pinned()) wait_for(job, filled.error());
-    return;
+    return wait_for(job, filled.error());
   }
-  if (job.is_pinned() && !is_fit(job, record.instances.front())) {
-    const auto troubles = chip_troubles(job, record.instances.front());
+  for (const InstanceRecord& instance : record.instances) {
+    if (!job.is_pinned() || is_fit(job, instance)) continue;
+    const auto troubles = chip_troubles(job, instance);
     return wait_for(
         job, troubles.empty() ? "the last processes to die" : "healthy chips: " + troubles.front().cause);
   }
@@ -176,8 +157,7 @@ void continue_training(Job& job, SlowRanks& slow) {
   count_lost_steps(job);
   for (InstanceRecord& instance : job.record.instances) {
     // A pinned job may have started while npu-smi was failing.
-    if (job.is_pinned() && instance.chips.empty())
-      instance.chips = pinned_chips(job.record.spec, job.node_of(instance));
+    if (job.is_pinned() && instance.chips.empty()) instance.chips = pinned_chips(job.node_of(instance));
   }
   const std::vector<Trouble> troubles = find_troubles(job);
   if (respond(job, troubles)) return;
@@ -274,7 +254,7 @@ void continue_phase(Job& job, SlowRanks& slow) {
     case Phase::stopping:
       return continue_stopping(job);
     case Phase::ended:
-      return;
+      return release_finished(job);
   }
 }
 
@@ -284,6 +264,7 @@ void advance(Job& job, SlowRanks& slow) {
   JobRecord& record = job.record;
   for (const InstanceRecord* member : job.members())
     record.commit = std::max(record.commit, job.last_status(*member).commit);
+  enforce_deadline(job);
   const bool was_awaiting_probe = record.budgets.probe_awaited;
   // Every cycle of phases waits for a node somewhere, so this ends; the bound only guards against our own
   // bugs.
@@ -293,13 +274,6 @@ void advance(Job& job, SlowRanks& slow) {
     if (record.phase == before) break;
   }
   if (was_awaiting_probe) settle_charges(job);
-}
-
-void cancel(Job& job, const std::string& by, bool force) {
-  job.record.verdict = {JobState::cancelled, "cancelled by " + by};
-  job.release_if([](const InstanceRecord& instance) { return instance.duty != Duty::member; });
-  if (job.record.phase == Phase::placing) return finish(job, *job.record.verdict);
-  stop_members(job, force ? StopStyle::forced : StopStyle::graceful);
 }
 
 }  // namespace npuward::controller

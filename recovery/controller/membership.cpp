@@ -59,7 +59,8 @@ PodView view_of(const JobSpec& spec, const InstanceRecord& instance) {
   PodView pod{.index = instance.replica,
               .node = instance.node,
               .instance = instance.id,
-              .role = role_of(spec, instance.replica).name};
+              .role = role_of(spec, instance.replica).name,
+              .address = instance.site.address};
   for (const AssignedChip& chip : instance.chips) pod.chips.push_back(chip.logic_id);
   return pod;
 }
@@ -118,6 +119,8 @@ void open_generation(Job& job, const InstanceRecord& host) {
   record.generation = {record.generation.number + 1, host.id, node.report.address, status.store_port,
                        status.command_port};
   record.generation_began = job.now;
+  record.started = record.started.value_or(job.now);
+  record.first_success.reset();
   record.noted.clear();
 }
 

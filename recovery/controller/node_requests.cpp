@@ -13,6 +13,7 @@ namespace {
 
 constexpr Duration longest_drill = 24h;
 constexpr std::size_t imposed_faults_limit = 256;
+constexpr std::size_t labels_limit = 128;
 constexpr std::size_t text_limit = 1024;
 
 Result<const ChipHealth*> find_chip(const Node& node, LogicId id) {
@@ -65,9 +66,12 @@ BreakerView Core::view_breaker() const {
   return view;
 }
 
-Core::Served Core::serve(const Asked& /*asked*/, const ListNodes& /*request*/) {
+Core::Served Core::serve(const Asked& /*asked*/, const ListNodes& request) {
+  if (!request.name.empty() && fleet_.find(request.name) == nullptr)
+    return fail("there is no node " + request.name);
   NodeList list{.breaker = view_breaker()};
   for (const auto& [name, node] : fleet_.nodes()) {
+    if (!request.name.empty() && name != request.name) continue;
     NodeView& view = list.nodes.emplace_back(view_of(node));
     view.observed = fleet_.is_observed(node);
     for (const std::string& uuid : node.jobs()) view.jobs.push_back(jobs_.at(uuid).record.spec.name);
@@ -105,11 +109,11 @@ Core::Served Core::serve(const Asked& asked, const HoldNode& request) {
   const auto node = find_node_as_operator(asked, request.node);
   if (!node) return fail(node.error());
   if (request.reason.size() > text_limit) return fail(fmt::format("the reason is over {} bytes", text_limit));
-  fleet_.set_hold(**node, Hold{request.kind, asked.principal.name, request.reason, now_});
-  const std::string effect =
-      request.kind == HoldKind::cordon
-          ? "is cordoned: it takes no new job"
-          : fmt::format("is draining: {} job(s) will save and move", (*node)->jobs().size());
+  (*node)->record.hold = {request.kind, asked.principal.name, request.reason, now_};
+  fleet_.note_edit(**node);
+  std::string effect = fmt::format("is draining: {} job(s) will save and move", (*node)->jobs().size());
+  if (request.kind == HoldKind::cordon) effect = "is cordoned: it takes no new job";
+  if (request.kind == HoldKind::reserve) effect = "is a spare: it takes only jobs that are recovering";
   journal_of((*node)->record).held.emplace_back(Answer{asked.ticket, Done{request.node + ' ' + effect}});
   return std::nullopt;
 }
@@ -121,8 +125,32 @@ Core::Served Core::serve(const Asked& asked, const ReleaseNode& request) {
   if (is_faulty(**node))
     done.warnings.push_back(
         fmt::format("it is still {}: {}", name_of((*node)->health.state), (*node)->health.reason));
-  fleet_.set_hold(**node, std::nullopt);
+  (*node)->record.hold.reset();
+  fleet_.note_edit(**node);
   journal_of((*node)->record).held.emplace_back(Answer{asked.ticket, std::move(done)});
+  return std::nullopt;
+}
+
+Core::Served Core::serve(const Asked& asked, const LabelNode& request) {
+  const auto node = find_node_as_operator(asked, request.node);
+  if (!node) return fail(node.error());
+  Labels labels = request.set;
+  labels.insert((*node)->record.labels.begin(), (*node)->record.labels.end());
+  for (const std::string& key : request.remove) labels.erase(key);
+  const bool fits = std::ranges::all_of(labels, [](const auto& label) {
+    return !label.first.empty() && label.first.size() + label.second.size() <= text_limit;
+  });
+  if (!fits || labels.size() > labels_limit)
+    return fail(fmt::format("a node has at most {} labels, each with a key and at most {} bytes",
+                            labels_limit, text_limit));
+  (*node)->record.labels = std::move(labels);
+  fleet_.note_edit(**node);
+  journal_of((*node)->record).held.emplace_back(Answer{asked.ticket, Done{request.node + " labelled"}});
+  return std::nullopt;
+}
+
+Core::Served Core::serve(const Asked& asked, const ListEvents& request) {
+  actions_.emplace_back(ReadEvents{asked.ticket, request});
   return std::nullopt;
 }
 

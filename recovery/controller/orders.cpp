@@ -1,7 +1,11 @@
 #include "recovery/controller/orders.h"
 
 #include <algorithm>
-#include <cctype>
+
+#include "config/references.h"
+#include "config/text.h"
+#include "recovery/controller/member_files.h"
+#include "recovery/controller/projects.h"
 
 namespace npuward::controller {
 namespace {
@@ -16,13 +20,13 @@ std::string list_chips(const std::vector<AssignedChip>& chips, Format format) {
   return list;
 }
 
-std::string lower_case(std::string text) {
-  std::ranges::transform(text, text.begin(), [](unsigned char letter) { return std::tolower(letter); });
-  return text;
+std::string chip_names(const std::vector<AssignedChip>& chips) {
+  return list_chips(chips, [&](std::size_t position) {
+    return "Ascend910-" + to_string(static_cast<int>(chips[position].physical_id));
+  });
 }
 
-Environment framework_variables(const JobRecord& job, const InstanceRecord& instance,
-                                const std::string& node_address) {
+Environment framework_variables(const JobRecord& job, const InstanceRecord& instance) {
   const Seat& seat = instance.directive.seat;
   const Generation& generation = instance.directive.generation;
   const std::string port = to_string(generation.command_port);
@@ -42,9 +46,13 @@ Environment framework_variables(const JobRecord& job, const InstanceRecord& inst
               {"MS_ROLE", instance.replica == 0 ? "MS_SCHED" : "MS_WORKER"},
               {"NPU_POD", instance.chips.empty() ? "false" : "true"}};
     case Framework::tensorflow:
-      return {{"CM_CHIEF_IP", generation.address}, {"CM_CHIEF_PORT", port}, {"CM_WORKER_SIZE", world},
-              {"CM_LOCAL_WORKER", local},          {"CM_RANK", rank},       {"CM_CHIEF_DEVICE", "0"},
-              {"CM_WORKER_IP", node_address}};
+      return {{"CM_CHIEF_IP", generation.address},
+              {"CM_CHIEF_PORT", port},
+              {"CM_WORKER_SIZE", world},
+              {"CM_LOCAL_WORKER", local},
+              {"CM_RANK", rank},
+              {"CM_CHIEF_DEVICE", "0"},
+              {"CM_WORKER_IP", instance.site.address}};
     default:
       return {
           {"MASTER_ADDR", generation.address},
@@ -58,23 +66,23 @@ Environment framework_variables(const JobRecord& job, const InstanceRecord& inst
   }
 }
 
-Environment container_variables(const JobRecord& job, const InstanceRecord& instance,
-                                const std::string& node_address) {
+Environment container_variables(const JobRecord& job, const InstanceRecord& instance) {
   const Role& role = role_of(job.spec, instance.replica);
   const auto& chips = instance.chips;
-  const std::string chip_names = list_chips(chips, [&](std::size_t position) {
-    return "Ascend910-" + to_string(static_cast<int>(chips[position].physical_id));
-  });
-  Environment environment = framework_variables(job, instance, node_address);
+  Environment environment = framework_variables(job, instance);
   environment.insert({
-      {"ASCEND_VISIBLE_DEVICES", chip_names},
+      {"ASCEND_VISIBLE_DEVICES", chip_names(chips)},
       // With no container to hide the other chips, this is what keeps the job on its own.
       {"ASCEND_RT_VISIBLE_DEVICES", list_chips(chips,
                                                [&](std::size_t position) {
                                                  return to_string(static_cast<int>(chips[position].logic_id));
                                                })},
       {"MINDX_TASK_ID", job.uuid},
-      {"REPLICA_TYPE", lower_case(role.name)},
+      {"MINDX_SERVER_IP", instance.directive.generation.address},
+      {"MINDX_SERVER_DOMAIN", instance.directive.generation.address},
+      {"HostNetwork", "true"},
+      {"HCCL_LOGIC_SUPERPOD_ID", to_string(logical_super_pod(job.spec, instance.directive.seat))},
+      {"REPLICA_TYPE", in_lower_case(role.name)},
       {"NPUWARD_JOB", job.spec.name},
       {"NPUWARD_JOB_ID", job.uuid},
       {"NPUWARD_NODE", instance.node},
@@ -82,41 +90,78 @@ Environment container_variables(const JobRecord& job, const InstanceRecord& inst
       {"NPUWARD_REPLICAS", to_string(replica_count(job.spec))},
       {"NPUWARD_GENERATION", to_string(instance.directive.generation.number)},
   });
-  const std::map<PodField, std::string> fields{
-      {PodField::address, node_address},
-      {PodField::node_name, instance.node},
-      {PodField::pod_name, job.spec.name + '-' + to_string(instance.replica)},
-      {PodField::project, job.spec.project},
-      {PodField::chips, chip_names}};
-  // Ours win, as the Ascend Operator's do: they come last in the container's list.
-  Environment own;
-  for (const Variable& variable : role.variables)
-    own[variable.name] = variable.field ? fields.at(*variable.field) : variable.value;
-  environment.merge(own);
+  const BatchOptions& batch = job.spec.batch;
+  for (const Environment* given : {&batch.inputs, &batch.outputs, &batch.identity}) {
+    for (const auto& [name, value] : *given) environment[name] = value;
+  }
   return environment;
+}
+
+std::string field_value(const JobRecord& job, const InstanceRecord& instance, PodField field) {
+  switch (field) {
+    case PodField::address:
+      return instance.site.address;
+    case PodField::node_name:
+      return instance.node;
+    case PodField::pod_name:
+      return job.spec.name + '-' + to_string(instance.replica);
+    case PodField::project:
+      return job.spec.project;
+    default:
+      return chip_names(instance.chips);
+  }
+}
+
+Program program_for(const JobRecord& job, const InstanceRecord& instance, const Preparation& container) {
+  const Environment ours = container_variables(job, instance);
+  Program program{.name = container.name, .environment = ours, .directory = container.directory};
+  for (const Variable& variable : container.variables) {
+    // Ours win, as the Ascend Operator's do: they come last in the container's list.
+    if (ours.contains(variable.name) ||
+        (variable.secret && !job.secrets.contains(secret_id(*variable.secret))))
+      continue;
+    std::string value = variable.field ? field_value(job, instance, *variable.field)
+                                       : expand_references(variable.value, program.environment);
+    program.environment[variable.name] =
+        variable.secret ? job.secrets.at(secret_id(*variable.secret)) : std::move(value);
+  }
+  for (const std::string& argument : container.command)
+    program.command.push_back(expand_references(argument, program.environment));
+  return program;
+}
+
+std::vector<std::string> values_of(const Environment& environment) {
+  std::vector<std::string> values;
+  for (const auto& [name, value] : environment) values.push_back(value);
+  return values;
 }
 
 }  // namespace
 
-InstanceOrder order_for(const JobRecord& job, const InstanceRecord& instance,
-                        const std::string& node_address) {
+std::vector<std::string> secret_values(const JobRecord& job) { return values_of(job.secrets); }
+
+InstanceOrder order_for(const JobRecord& job, const InstanceRecord& instance) {
   const Role& role = role_of(job.spec, instance.replica);
   const JobPolicy& policy = job.spec.policy;
-  return {.instance = instance.id,
-          .job = job.uuid,
-          .revision = instance.revision,
-          .directive = instance.directive,
-          .launch = {.command = role.command,
-                     .ranks = job.spec.ranks,
-                     .environment = container_variables(job, instance, node_address),
-                     .directory = role.directory,
-                     .fallback_directory = job.spec.submitted_from,
-                     .run_as = job.run_as,
-                     .chips = instance.chips,
-                     .grace_period = policy.grace_period,
-                     .max_restarts = policy.fault_retry_times,
-                     .hang_timeout = policy.hang_timeout,
-                     .log_timeout = policy.log_timeout}};
+  const BatchOptions& batch = job.spec.batch;
+  Launch launch{.main = program_for(job, instance, {"", role.command, role.variables, role.directory}),
+                .ranks = job.spec.ranks,
+                .files = member_files(job, instance),
+                .inputs = values_of(batch.inputs),
+                .outputs = values_of(batch.outputs),
+                .log_copies = batch.log_prefix.empty() ? "" : batch.log_prefix + '/' + job.spec.name,
+                .torchrun_shim = batch.torchrun_shim,
+                .secrets = secret_values(job),
+                .fallback_directory = job.spec.submitted_from,
+                .run_as = job.run_as,
+                .chips = instance.chips,
+                .grace_period = policy.grace_period,
+                .max_restarts = policy.fault_retry_times,
+                .hang_timeout = policy.hang_timeout,
+                .log_timeout = policy.log_timeout};
+  for (const Preparation& step : role.preparation)
+    launch.preparation.push_back(program_for(job, instance, step));
+  return {instance.id, job.uuid, instance.revision, instance.directive, std::move(launch)};
 }
 
 }  // namespace npuward::controller

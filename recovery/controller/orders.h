@@ -5,7 +5,8 @@
 namespace npuward::controller {
 
 // The instance's order, with the variables that MindCluster gives a container.
-InstanceOrder order_for(const JobRecord& job, const InstanceRecord& instance,
-                        const std::string& node_address);
+InstanceOrder order_for(const JobRecord& job, const InstanceRecord& instance);
+
+std::vector<std::string> secret_values(const JobRecord& job);
 
 }  // namespace npuward::controller

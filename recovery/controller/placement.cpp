@@ -13,8 +13,6 @@ struct Candidate {
   std::vector<AssignedChip> free;  // The soundest first.
 };
 
-AssignedChip assign(const ChipHealth& chip) { return {chip.address(), chip.logic_id, chip.physical_id}; }
-
 bool is_degraded(const std::vector<Fault>& faults) {
   return std::ranges::find(faults, FaultLevel::sub_health, &Fault::level) != faults.end();
 }
@@ -26,7 +24,7 @@ std::vector<AssignedChip> free_chips(const Node& node, bool needs_network) {
     for (const ChipHealth& chip : node.health.chips) {
       if (!is_usable(chip) || taken.contains(chip.address()) || (needs_network && chip.network_unhealthy))
         continue;
-      if (is_degraded(chip.faults) == degraded) free.push_back(assign(chip));
+      if (is_degraded(chip.faults) == degraded) free.push_back(as_assigned(chip));
     }
   }
   return free;
@@ -47,15 +45,15 @@ std::string_view objection(const Node& node, const JobRecord& job, const std::se
   return any_degraded && avoids_sub_health(job.spec.policy) ? "SubHealthy" : "";
 }
 
-Result<std::vector<Grant>> place_pinned(const Fleet& fleet, const JobSpec& spec) {
-  for (const auto& [name, node] : fleet.nodes()) {
-    if (node.contact == Contact::heard && !node.report.probe_owed)
-      return std::vector{Grant{name, pinned_chips(spec, node)}};
-  }
-  return fail("the first reading of the chips");
-}
-
 }  // namespace
+
+bool could_ever_fit(const Fleet& fleet, const JobRecord& job) {
+  const int need = std::ranges::max(job.spec.roles, {}, &Role::npus).npus;
+  return std::ranges::count_if(fleet.nodes(), [&](const auto& entry) {
+           return objection(entry.second, job, {}).empty() &&
+                  std::ranges::count_if(entry.second.health.chips, is_usable) >= need;
+         }) >= replica_count(job.spec);
+}
 
 bool takes_jobs(const Node& node) { return objection(node).empty(); }
 
@@ -63,20 +61,7 @@ bool avoids_sub_health(const JobPolicy& policy) {
   return policy.sub_healthy_strategy != SubHealthyStrategy::ignore;
 }
 
-std::vector<AssignedChip> pinned_chips(const JobSpec& spec, const Node& node) {
-  std::vector<AssignedChip> chips;
-  for (const int pinned : spec.pinned_chips) {
-    const auto chip = std::ranges::find(node.health.chips, LogicId{pinned}, &ChipHealth::logic_id);
-    if (chip != node.health.chips.end()) chips.push_back(assign(*chip));
-  }
-  return chips;
-}
-
 Result<std::vector<Grant>> place(const Fleet& fleet, const JobRecord& job, const std::vector<int>& replicas) {
-  if (job.spec.ranks)
-    return job.instances.empty() ? place_pinned(fleet, job.spec)
-                                 : fail("a spare node, which `npuward run` has not");
-
   std::set<std::string> own_nodes;
   for (const InstanceRecord& instance : job.instances) own_nodes.insert(instance.node);
   std::map<std::string_view, int> objections;

@@ -6,6 +6,10 @@
 
 namespace npuward::controller {
 
+inline AssignedChip as_assigned(const ChipHealth& chip) {
+  return {chip.address(), chip.logic_id, chip.physical_id};
+}
+
 struct Grant {
   std::string node;
   std::vector<AssignedChip> chips;
@@ -15,8 +19,8 @@ struct Grant {
 // The error says what the job waits for.
 Result<std::vector<Grant>> place(const Fleet& fleet, const JobRecord& job, const std::vector<int>& replicas);
 
-// The job's pinned chips among those that the node is known to have.
-std::vector<AssignedChip> pinned_chips(const JobSpec& spec, const Node& node);
+// Whether the whole job would fit if no other were running.
+bool could_ever_fit(const Fleet& fleet, const JobRecord& job);
 
 // Whether the job stays away from SubHealthy hardware.
 bool avoids_sub_health(const JobPolicy& policy);

@@ -24,6 +24,14 @@ struct ToleratedFault {
   NPUWARD_RECORD(ToleratedFault, chip, code, until)
 };
 
+// What an instance's peers need to know of its node.
+struct Site {
+  std::string address;
+  std::vector<std::string> device_ips;  // For each of its chips.
+  std::vector<std::string> super_device_ids;
+  NPUWARD_RECORD(Site, address, device_ips, super_device_ids)
+};
+
 // Releasing an instance is dropping its record: agents are told to end what a known job no longer lists.
 struct InstanceRecord {
   std::string id;
@@ -35,13 +43,16 @@ struct InstanceRecord {
   std::vector<ToleratedFault> tolerated;
   int revision = 1;
   Directive directive;
-  NPUWARD_RECORD(InstanceRecord, id, node, chips, replica, duty, must_restart, tolerated, revision, directive)
+  Site site;
+  NPUWARD_RECORD(InstanceRecord, id, node, chips, replica, duty, must_restart, tolerated, revision, directive,
+                 site)
 };
 
 //   placing -> starting -> training -> stopping -> placing | ended
 //   training -> regrouping -> starting                 retry, recover-in-place, recover, elastic-training
 //   training -> dumping -> stopping                    dump
 //   training -> pausing -> starting                    hotSwitch, and growing back
+// An ended job keeps the instances that are being left to finish.
 enum class Phase { placing, starting, training, regrouping, dumping, pausing, stopping, ended };
 NPUWARD_NAMES(Phase, "placing", "starting", "training", "regrouping", "dumping", "pausing", "stopping",
               "ended")
@@ -112,10 +123,13 @@ struct JobRecord {
   std::optional<int> hung_at_step;
   int hang_patience = 1;
   std::vector<std::string> noted;  // What has been said once in this generation.
+  std::optional<Time> started;
+  std::optional<Time> first_success;
+  Environment secrets;  // As they were when it first started.
   NPUWARD_RECORD(JobRecord, uuid, spec, owner, run_as, submitted, ended, phase, phase_began, waits_for,
                  verdict, generation, generation_began, instances_made, instances, pods, former_pods,
                  incident, recovery, budgets, waiting_since, commit, step, slowest_save, hung_at_step,
-                 hang_patience, noted)
+                 hang_patience, noted, started, first_success, secrets)
 };
 
 // A fault that no tool on the node shows: a drill, a straggler, or one reported from outside.
@@ -133,7 +147,8 @@ struct NodeRecord {
   std::string name;
   std::vector<ImposedFault> imposed;
   std::optional<Hold> hold;
-  NPUWARD_RECORD(NodeRecord, name, imposed, hold)
+  Labels labels;  // An operator's, over the agent's own.
+  NPUWARD_RECORD(NodeRecord, name, imposed, hold, labels)
 };
 
 struct BreakerRecord {
@@ -145,7 +160,17 @@ struct BreakerRecord {
   NPUWARD_RECORD(BreakerRecord, state, reason, evicted, approved)
 };
 
-using Record = std::variant<JobRecord, NodeRecord, BreakerRecord>;
+struct ProjectRecord {
+  static constexpr std::string_view type = "project";
+  std::string name;
+  bool is_set_up = false;  // False again once it is deleted.
+  std::optional<int> quota;
+  std::vector<std::string> members;  // Sorted.
+  std::map<std::string, Environment> secrets;
+  NPUWARD_RECORD(ProjectRecord, name, is_set_up, quota, members, secrets)
+};
+
+using Record = std::variant<JobRecord, NodeRecord, BreakerRecord, ProjectRecord>;
 
 struct StoredRecord {
   std::int64_t version = 0;

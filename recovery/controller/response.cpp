@@ -212,12 +212,13 @@ bool can_be_left_alone(Job& job, const std::vector<Trouble>& troubles) {
 }
 
 void decide_verdict(Job& job, const Trouble& culprit, bool was_shrinking) {
-  const bool leader_succeeded = job.has_succeeded(*job.members().front());
-  if (leader_succeeded && !job.policy.all_workers_must_succeed) {
-    job.record.verdict = {JobState::succeeded, "the leader succeeded; afterwards, " + culprit.cause};
+  // The leader is the one that writes the result, so its failure is never waved through.
+  if (job.one_success_suffices() && culprit.instance != job.members().front()->id) {
+    job.record.verdict = {JobState::succeeded, "a replica succeeded; afterwards, " + culprit.cause};
   } else if (culprit.kind == TroubleKind::fatal && !was_shrinking) {
     job.record.verdict = {JobState::failed, culprit.cause};
-  } else if (job.policy.fault_scheduling == FaultScheduling::off) {
+  } else if (job.policy.fault_scheduling == FaultScheduling::off &&
+             restart_policy_of(job, culprit) == RestartPolicy::never) {
     job.record.verdict = {JobState::failed, culprit.cause + "; fault-scheduling is off"};
   }
 }
@@ -317,13 +318,17 @@ void continue_regrouping(Job& job) {
 
   std::vector<int> unfilled;
   for (const int replica : recovery.vacancies) {
-    const auto filled = recovery.rung == Rung::recover ? fill(job, {replica}, Duty::member) : fail("");
+    const auto filled =
+        recovery.rung == Rung::recover || std::ssize(job.members()) < record.spec.batch.min_available
+            ? fill(job, {replica}, Duty::member)
+            : fail("");
     if (filled) continue;
     unfilled.push_back(replica);
     record.waits_for = filled.error();
   }
   recovery.vacancies = unfilled;
-  if (!unfilled.empty() && allows(job.policy, Rung::elastic_training)) {
+  if (!unfilled.empty() && allows(job.policy, Rung::elastic_training) &&
+      std::ssize(job.members()) >= record.spec.batch.min_available) {
     name_strategy(job, Rung::elastic_training);
     recovery.vacancies.clear();
   }

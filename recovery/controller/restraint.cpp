@@ -37,7 +37,7 @@ bool faults_are_held(const Job& job, const InstanceRecord& instance) {
       std::ranges::any_of(job.last_status(instance).failures, [&](const Failure& failure) {
         return failure.kind != FailureKind::collective && failure.generation == job.record.generation.number;
       });
-  return !has_crashed || !place(job.fleet, job.record, {instance.replica});
+  return !has_crashed || job.is_pinned() || !place(job.fleet, job.record, {instance.replica});
 }
 
 void restrain(Job& job, std::vector<Trouble>& troubles) {

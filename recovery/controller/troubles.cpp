@@ -28,6 +28,7 @@ TroubleKind kind_of(FailureKind kind) {
     case FailureKind::device:
       return TroubleKind::device_error;
     case FailureKind::fatal:
+    case FailureKind::start:
       return TroubleKind::fatal;
     case FailureKind::exception:
     case FailureKind::exit:
@@ -102,7 +103,8 @@ void add_failures(const Job& job, const InstanceRecord& member, std::vector<Trou
                         .cause = fmt::format("{}: {}", member.node, failure.summary),
                         .evidence = failure.evidence,
                         .time = failure.time,
-                        .by_exception = failure.kind == FailureKind::exception});
+                        .by_exception = failure.kind == FailureKind::exception,
+                        .exit_code = failure.exit_code});
   }
 }
 

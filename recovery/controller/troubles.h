@@ -30,6 +30,7 @@ struct Trouble {
   std::string evidence;
   Time time;
   bool by_exception = false;
+  int exit_code = 128;
   bool is_drill = false;
   std::string actor;                     // The user who brought it about, if one did.
   std::optional<ToleratedFault> source;  // The chip's fault behind it.

@@ -47,7 +47,9 @@ JobSummary summarize(const Job& job) {
           .retries_used = record.budgets.retries_used,
           .step = live_step ? live_step : record.step,
           .submitted = record.submitted,
-          .ended = record.ended};
+          .ended = record.ended,
+          .kind = record.spec.kind,
+          .started = record.started};
 }
 
 JobDetail detail(const Job& job) {
@@ -56,6 +58,12 @@ JobDetail detail(const Job& job) {
                    .policy = job.policy,
                    .pods = record.pods,
                    .former_pods = record.former_pods};
+  detail.framework = record.spec.framework;
+  detail.roles = record.spec.roles;
+  detail.topology = record.spec.topology;
+  detail.batch = record.spec.batch;
+  if (record.generation.number > 0)
+    detail.rendezvous = record.generation.address + ':' + std::to_string(record.generation.command_port);
   for (const InstanceRecord& instance : record.instances) {
     if (instance.duty != Duty::member) detail.standbys.push_back(view_of(record.spec, instance));
   }
@@ -66,6 +74,8 @@ JobDetail detail(const Job& job) {
 }
 
 NodeView view_of(const Node& node) {
+  Labels labels = node.record.labels;
+  labels.insert(node.report.labels.begin(), node.report.labels.end());
   const auto& chips = node.health.chips;
   const auto usable = std::ranges::count_if(chips, is_usable);
   return {.name = node.record.name,
@@ -76,7 +86,10 @@ NodeView view_of(const Node& node) {
           .allocated = static_cast<int>(node.taken_chips().size()),
           .chips = chips,
           .faults = node.health.faults,
-          .hold = node.record.hold};
+          .hold = node.record.hold,
+          .address = node.report.address,
+          .labels = labels,
+          .last_heard = node.report.stamp.life != 0 ? std::optional(node.last_heard) : std::nullopt};
 }
 
 }  // namespace npuward::controller

@@ -6,6 +6,7 @@
 #include <variant>
 #include <vector>
 
+#include "config/secret_text.h"
 #include "recovery/instance.h"
 #include "recovery/rank_messages.h"
 
@@ -18,6 +19,8 @@ struct ExitStatus {
   int code = 0;
   int signal = 0;
   std::string text;  // "exit status 3" or "SIGKILL"
+  bool never_started = false;
+  [[nodiscard]] int shell_code() const { return signal != 0 ? 128 + signal : code; }
   [[nodiscard]] bool is_success() const { return code == 0 && signal == 0; }
 };
 
@@ -77,7 +80,13 @@ using Event = std::variant<InstanceOrder, Started, Exited, RankSaid, HandedOver,
 
 struct StartCommand {
   Key key;
+  Program program;
   Launch launch;
+  int replica = 0;
+};
+// Each is replaced whole.
+struct WriteFiles {
+  std::vector<MemberFile> files;
 };
 struct StartRank {
   Key key;
@@ -121,8 +130,9 @@ struct AnswerCaller {
 };
 struct EmptyStashes {};
 struct Exit {};
-using Action = std::variant<InstanceStatus, StartCommand, StartRank, AdoptRank, TellRank, Track, Signal, Scan,
-                            Sweep, StartStoreHost, RenewStore, AnswerCaller, EmptyStashes, Exit>;
+using Action =
+    std::variant<InstanceStatus, StartCommand, WriteFiles, StartRank, AdoptRank, TellRank, Track, Signal,
+                 Scan, Sweep, StartStoreHost, RenewStore, AnswerCaller, EmptyStashes, Exit>;
 
 // What the parts of the core share.
 struct Context {
@@ -148,6 +158,8 @@ struct Context {
     constexpr std::size_t failures_kept = 32;
     constexpr std::size_t evidence_limit = 16384;
     failure.time = now;
+    blank_out(failure.summary, order.launch.secrets);
+    blank_out(failure.evidence, order.launch.secrets);
     if (failure.evidence.size() > evidence_limit)
       failure.evidence.erase(0, failure.evidence.size() - evidence_limit);
     if (status.failures.size() >= failures_kept) status.failures.erase(status.failures.begin());

@@ -23,7 +23,7 @@ std::string identity_of(const Finding& finding) {
 }  // namespace
 
 void FoundRanks::update(const std::vector<ProcessInfo>& processes) {
-  const std::vector<Finding> findings = find_ranks(processes, context_.order.launch.environment);
+  const std::vector<Finding> findings = find_ranks(processes, context_.order.launch.main.environment);
   const auto is_same = [](const Found& found, const ProcessInfo& process) {
     return found.status.pid == process.pid && found.start_ticks == process.start_ticks;
   };
@@ -81,7 +81,8 @@ void FoundRanks::on_exit(const Exited& exited) {
                 .rank = found.is_inner_launcher ? std::nullopt : std::optional(found.status.rank),
                 .pid = found.status.pid,
                 .summary = who + " ended with " + exited.status->text,
-                .evidence = exited.last_output};
+                .evidence = exited.last_output,
+                .exit_code = exited.status->shell_code()};
     // With no launcher above them, nothing else would tell the remaining ranks. A script that ends its own
     // helpers uses SIGTERM.
     const bool is_unsupervised = found.is_certain && !found.is_inner_launcher && found.inner_launcher == 0;

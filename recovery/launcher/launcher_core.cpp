@@ -32,6 +32,8 @@ void Core::handle(Time now, const Event& event) {
 void Core::on(const InstanceOrder& order) {
   InstanceStatus& status = context_.status;
   if (order.revision <= status.revision) return;
+  if (!order.launch.files.empty() && order.launch.files != context_.order.launch.files)
+    context_.actions.emplace_back(WriteFiles{order.launch.files});
   context_.order = order;
   status.revision = order.revision;
   const Generation& generation = order.directive.generation;
@@ -60,11 +62,21 @@ void Core::on(const Exited& exited) {
 
 void Core::on_command_exit(Attempt& attempt, const Exited& exited) {
   attempt.command.reset();
-  if (attempt.stop_began || !exited.status || exited.status->is_success()) return;
+  if (attempt.stop_began || !exited.status) return;
+  const bool was_preparing = is_preparing();
+  if (exited.status->is_success()) {
+    if (!was_preparing) return;
+    ++steps_prepared_;
+    return start_command(attempt);
+  }
   attempt.failed = true;
+  const std::string what =
+      was_preparing ? "the preparation step " + context_.order.launch.preparation[steps_prepared_].name
+                    : "the command";
   Failure failure = attempt.found.hidden_failure().value_or(
-      Failure{.summary = "the command ended with " + exited.status->text});
-  failure.kind = FailureKind::command;
+      Failure{.summary = what + " ended with " + exited.status->text});
+  failure.kind = was_preparing || exited.status->never_started ? FailureKind::start : FailureKind::command;
+  failure.exit_code = exited.status->shell_code();
   failure.generation = context_.status.generation;
   if (failure.evidence.empty()) failure.evidence = exited.last_output;
   context_.record(std::move(failure));
@@ -107,7 +119,7 @@ void Core::on(const Scanned& scanned) {
   if (!attempt_ || scanned.began < attempt_->started) return;
   if (std::exchange(output_bytes_, scanned.output_bytes) != scanned.output_bytes)
     attempt_->last_output = context_.now;
-  if (!attempt_->group && !attempt_->signalled) attempt_->found.update(scanned.processes);
+  if (!attempt_->group && !attempt_->signalled && !is_preparing()) attempt_->found.update(scanned.processes);
 }
 
 void Core::on(const Swept& /*swept*/) {
@@ -164,8 +176,18 @@ void Core::begin_attempt() {
   Attempt& attempt = attempt_.emplace(context_);
   const Launch& launch = context_.order.launch;
   if (launch.ranks) return take_over(attempt, *launch.ranks);
+  start_command(attempt);
+}
+
+bool Core::is_preparing() const { return steps_prepared_ < context_.order.launch.preparation.size(); }
+
+void Core::start_command(Attempt& attempt) {
+  const Launch& launch = context_.order.launch;
   attempt.command = context_.new_key();
-  context_.actions.emplace_back(StartCommand{*attempt.command, launch});
+  attempt.started = context_.now;
+  context_.actions.emplace_back(
+      StartCommand{*attempt.command, is_preparing() ? launch.preparation[steps_prepared_] : launch.main,
+                   launch, context_.directive().seat.index});
 }
 
 void Core::supervise(Attempt& attempt) {

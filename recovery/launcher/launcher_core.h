@@ -54,6 +54,8 @@ class Core {
   void on_command_exit(Attempt& attempt, const Exited& exited);
 
   void begin_attempt();
+  [[nodiscard]] bool is_preparing() const;
+  void start_command(Attempt& attempt);
   void take_over(Attempt& attempt, const RankCommand& ranks);
   void supervise(Attempt& attempt);
   void supervise_group(Attempt& attempt, RankGroup& group);
@@ -73,6 +75,7 @@ class Core {
   Time last_scan_;
   bool scanning_ = false;
   std::int64_t output_bytes_ = 0;
+  std::size_t steps_prepared_ = 0;
   bool store_host_wanted_ = false;
 };
 

@@ -7,9 +7,9 @@ namespace {
 
 // These change with the generation or the seat, and no import reads them. Start scripts often export the last
 // two.
-constexpr auto rendezvous_variables =
-    std::to_array<const char*>({"MASTER_ADDR", "MASTER_PORT", "RANK", "WORLD_SIZE", "NPUWARD_GENERATION",
-                                "REPLICA_TYPE", "NODE_RANK", "NNODES"});
+constexpr auto rendezvous_variables = std::to_array<const char*>(
+    {"MASTER_ADDR", "MASTER_PORT", "RANK", "WORLD_SIZE", "NPUWARD_GENERATION", "REPLICA_TYPE",
+     "MINDX_SERVER_IP", "MINDX_SERVER_DOMAIN", "NODE_RANK", "NNODES"});
 
 }  // namespace
 

@@ -177,21 +177,23 @@ void RankGroup::on(const Exited& exited) {
   const ExitStatus status = exited.status.value_or(ExitStatus{.code = 1, .text = "an unknown status"});
   rank->succeeded = status.is_success() && !rank->doomed;
   if (!rank->succeeded && !rank->doomed) {
-    record_failure(*rank, FailureKind::exit, "ended with " + status.text, exited.last_output);
+    record_failure(*rank, FailureKind::exit, "ended with " + status.text, exited.last_output,
+                   status.shell_code());
   }
   rank->status.phase = RankPhase::exited;
   rank->status.holds_state = rank->status.overdue = false;
 }
 
 void RankGroup::record_failure(const Rank& rank, FailureKind kind, const std::string& what,
-                               std::string evidence) {
+                               std::string evidence, int exit_code) {
   if (stopping_) return;
   context_.record({.kind = kind,
                    .generation = rank.generation,
                    .rank = rank.status.rank,
                    .pid = rank.status.pid,
                    .summary = "rank " + std::to_string(rank.status.rank) + ' ' + what,
-                   .evidence = std::move(evidence)});
+                   .evidence = std::move(evidence),
+                   .exit_code = exit_code});
 }
 
 void RankGroup::on(const RankSaid& said) {
@@ -238,7 +240,10 @@ void RankGroup::hear(Rank& rank, const rank::Failed& failed) {
   rank.doomed = !waits_for_orders;
   rank.lost_peers = failed.kind == FailureKind::collective;
   if (rank.doomed) rank.status.holds_state = false;
-  record_failure(rank, failed.kind, "failed: " + headline(failed.text), failed.text);
+  // Before it is cut short, which could leave part of a secret.
+  std::string text = failed.text;
+  blank_out(text, context_.order.launch.secrets);
+  record_failure(rank, failed.kind, "failed: " + headline(text), text, 1);
 }
 
 void RankGroup::hear(Rank& rank, const rank::Left& left) {

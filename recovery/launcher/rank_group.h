@@ -49,7 +49,8 @@ class RankGroup {
   void start(int local_rank);
   void steer_rank(int local_rank);
   void pass_on_order(Rank& rank);
-  void record_failure(const Rank& rank, FailureKind kind, const std::string& what, std::string evidence);
+  void record_failure(const Rank& rank, FailureKind kind, const std::string& what, std::string evidence,
+                      int exit_code);
   void publish_standstill(const VitalSigns& signs, Duration timeout);
   Rank* find(Key key);
 

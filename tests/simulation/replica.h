@@ -36,6 +36,7 @@ class Replica {
   void perform(const launcher::Exit& exit);
   // These have no effect on the model.
   static void perform(const launcher::AdoptRank& /*adopt*/) {}
+  static void perform(const launcher::WriteFiles& /*write*/) {}
   static void perform(const launcher::Track& /*track*/) {}
   static void perform(const launcher::StartStoreHost& /*start*/) {}
   static void perform(const launcher::EmptyStashes& /*empty*/) {}

@@ -237,8 +237,8 @@ void World::perform(const controller::AppendHistory& history) {
   controller::Chronicle& all = histories_[history.job];
   for (const JobEvent& event : history.chronicle.events) {
     all.events.push_back(event);
-    story_ += fmt::format("{:8.3f} {} {}: {}\n", in_seconds(event.time - began_), history.name, event.reason,
-                          event.message);
+    story_ += fmt::format("{:8.3f} {} {}: {}\n", in_seconds(event.time - began_), history.name.name,
+                          event.reason, event.message);
   }
   for (const Incident& incident : history.chronicle.incidents) {
     all.incidents.resize(std::max<std::size_t>(all.incidents.size(), incident.number));

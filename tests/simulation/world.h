@@ -93,6 +93,7 @@ class World {
   void perform(const controller::Send& send);
   void perform(const controller::Answer& answer);
   void perform(const controller::AppendHistory& history);
+  static void perform(const controller::ReadEvents& /*read*/) {}
   static void perform(const controller::NodeChanged& /*changed*/) {}
   static void perform(const controller::BreakerChanged& /*changed*/) {}
 
