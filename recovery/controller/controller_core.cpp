@@ -36,7 +36,8 @@ Core::Core(Time now, Start start)
     if (!job.ended || !job.instances.empty()) live_jobs_.insert(job.uuid);
     fleet_.projects.account(job);
     for (const InstanceRecord& instance : job.instances)
-      fleet_.enlist(now, instance.node).claims[instance.id] = {job.uuid, instance.chips};
+      fleet_.enlist(now, instance.node).claims[instance.id] = {job.uuid, instance.chips,
+                                                               job.spec.topology.tor_affinity};
     return &journal_of(job);
   };
   const auto load_node = [&](const NodeRecord& node) {

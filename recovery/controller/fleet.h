@@ -21,6 +21,7 @@ enum class Contact {
 struct Claim {
   std::string job;
   std::vector<AssignedChip> chips;
+  TorAffinity tor_affinity = TorAffinity::off;
 };
 
 struct Node {

@@ -85,7 +85,7 @@ Result<> Job::acquire(const std::vector<int>& replicas, Duty duty) {
   if (replicas.empty()) return {};
   if (auto within = fleet.projects.check_quota(record, replicas, duty); !within) return within;
   if (!held_back_by.empty()) return fail("job " + held_back_by + ", which comes first");
-  auto grants = is_pinned() ? place_pinned(fleet, record, replicas) : place(fleet, record, replicas);
+  auto grants = is_pinned() ? place_pinned(fleet, record, replicas) : place(fleet, record, replicas, duty);
   lacks_nodes = !grants;
   if (!grants) return fail(grants.error());
   for (std::size_t position = 0; position < replicas.size(); ++position) {
@@ -98,7 +98,7 @@ Result<> Job::acquire(const std::vector<int>& replicas, Duty duty) {
         .duty = duty,
     });
     instance.site = site_of(node_of(instance), instance.chips);
-    node_of(instance).claims[instance.id] = {record.uuid, instance.chips};
+    node_of(instance).claims[instance.id] = {record.uuid, instance.chips, record.spec.topology.tor_affinity};
   }
   fleet.projects.account(record);
   return {};

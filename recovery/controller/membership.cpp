@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "recovery/controller/placement.h"
 #include "recovery/controller/troubles.h"
 
 namespace npuward::controller {
@@ -15,9 +16,8 @@ InstanceRecord* find_spare(const Job& job, int replica, Duty for_duty) {
   for (const Duty duty : {Duty::backup, Duty::standby}) {
     if (duty == for_duty) continue;
     for (InstanceRecord* spare : job.with_duty(duty)) {
-      const bool suits = duty == Duty::backup
-                             ? spare->replica == replica
-                             : std::cmp_equal(spare->chips.size(), role_of(job.record.spec, replica).npus);
+      const bool suits = duty == Duty::backup ? spare->replica == replica
+                                              : may_serve(job.fleet, job.record, *spare, replica);
       if (suits && is_fit(job, *spare) && job.last_status(*spare).failures.empty()) return spare;
     }
   }

@@ -1,6 +1,6 @@
 #pragma once
 
-// Placement on bare metal: the adapter behind Job::acquire.
+// Placement on bare metal: the adapter behind Job::acquire. docs/placement.md has the rules.
 
 #include "recovery/controller/fleet.h"
 
@@ -16,11 +16,15 @@ struct Grant {
 };
 
 // A node and chips for each of `replicas`, all or none, each on a node that the job does not use yet.
-// The error says what the job waits for.
-Result<std::vector<Grant>> place(const Fleet& fleet, const JobRecord& job, const std::vector<int>& replicas);
+// With the job's instances, they keep its topology rules. The error says what the job waits for.
+Result<std::vector<Grant>> place(const Fleet& fleet, const JobRecord& job, const std::vector<int>& replicas,
+                                 Duty duty = Duty::member);
 
 // Whether the whole job would fit if no other were running.
 bool could_ever_fit(const Fleet& fleet, const JobRecord& job);
+
+// Whether a standby, placed with one replica in mind, keeps the rules of another.
+bool may_serve(const Fleet& fleet, const JobRecord& job, const InstanceRecord& spare, int replica);
 
 // Whether the job stays away from SubHealthy hardware.
 bool avoids_sub_health(const JobPolicy& policy);

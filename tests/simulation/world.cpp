@@ -46,11 +46,15 @@ bool World::run_until(const std::function<bool()>& condition, Duration patience)
 
 void World::submit(const std::string& name, int replicas, int npus, const JobPolicy& policy,
                    const Script& script) {
-  trainings_.try_emplace(name, timeline, script);
-  const auto reply =
-      ask(SubmitJob{{.name = name,
-                     .roles = {{.name = "Master", .replicas = replicas, .npus = npus, .command = {"train"}}},
-                     .policy = policy}});
+  submit({.name = name,
+          .roles = {{.name = "Master", .replicas = replicas, .npus = npus, .command = {"train"}}},
+          .policy = policy},
+         script);
+}
+
+void World::submit(const JobSpec& spec, const Script& script) {
+  trainings_.try_emplace(spec.name, timeline, script);
+  const auto reply = ask(SubmitJob{spec});
   if (!run_until([&] { return reply->has_value(); }, 1min) || !std::holds_alternative<Done>(**reply))
     throw Violation("a job was not accepted");
 }

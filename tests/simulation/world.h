@@ -33,6 +33,7 @@ class World {
   bool run_until(const std::function<bool()>& condition, Duration patience = 30min);
 
   void submit(const std::string& name, int replicas, int npus, const JobPolicy& policy, const Script& script);
+  void submit(const JobSpec& spec, const Script& script);
   // The reply, once there is one.
   std::shared_ptr<std::optional<Reply>> ask(Request request,
                                             Principal principal = {.name = "tester",
