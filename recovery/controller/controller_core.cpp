@@ -29,7 +29,7 @@ Core::Core(Time now, Start start)
       fleet_(start.node_timeout, start.breaker, start.observe) {
   for (const std::string& name : start.nodes) fleet_.enlist(now, name);
   const auto load_job = [&](const JobRecord& job) {
-    jobs_[job.uuid] = {.record = job, .stored = job};
+    (jobs_[job.uuid] = {.record = job}).set_stored(job);
     std::string& newest = newest_by_name_[{job.spec.project, job.spec.name}];
     if (newest.empty() || jobs_[newest].record.ended.value_or(Time::max()) < job.ended.value_or(Time::max()))
       newest = job.uuid;
@@ -53,6 +53,13 @@ Core::Core(Time now, Start start)
     *std::visit(Overloaded{load_job, load_node, load_breaker, load_project}, record) = {.version = version};
   unsaved_.clear();
   due_jobs_ = live_jobs_;
+}
+
+void Core::JobEntry::set_stored(JobRecord job) {
+  stored = std::move(job);
+  stored_by_node.clear();
+  for (std::size_t position = 0; position < stored->instances.size(); ++position)
+    stored_by_node.emplace(stored->instances[position].node, position);
 }
 
 void Core::notice_own_stall(Time now) {
@@ -98,11 +105,11 @@ void Core::on(Persisted& persisted) {
   }
   ++journal.version;
   if (auto* job = std::get_if<JobRecord>(&*record)) {
-    auto& stored = jobs_.at(job->uuid).stored;
-    for (const JobRecord* version : {job, stored ? &*stored : job}) {
+    JobEntry& entry = jobs_.at(job->uuid);
+    for (const JobRecord* version : {job, entry.stored ? &*entry.stored : job}) {
       for (const InstanceRecord& instance : version->instances) nodes_to_order_.insert(instance.node);
     }
-    stored = std::move(*job);
+    entry.set_stored(std::move(*job));
   }
   for (Action& action : std::exchange(journal.held_for_flight, {})) {
     const auto* answer = std::get_if<Answer>(&action);
@@ -254,8 +261,8 @@ void Core::send_orders(const Node& node) {
   for (const std::string& uuid : job_ids) {
     const auto entry = jobs_.find(uuid);
     if (entry == jobs_.end() || !entry->second.stored) continue;
-    for (const InstanceRecord& instance : entry->second.stored->instances) {
-      if (instance.node != node.record.name) continue;
+    for (auto [here, end] = entry->second.stored_by_node.equal_range(node.record.name); here != end; ++here) {
+      const InstanceRecord& instance = entry->second.stored->instances[here->second];
       recorded.insert(instance.id);
       const InstanceStatus* status = node.status_of(instance.id);
       if (status != nullptr &&

@@ -90,6 +90,9 @@ class Core {
     JobRecord record;
     std::optional<JobRecord> stored;
     SlowRanks slow;
+    std::multimap<std::string, std::size_t> stored_by_node;  // Positions in stored->instances.
+
+    void set_stored(JobRecord job);
   };
   struct Sent {
     int revision = 0;
