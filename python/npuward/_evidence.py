@@ -27,6 +27,9 @@ class Offer:
     # The manifests of the checkpoints it can see, by name, and which directory that is.
     checkpoints: dict[str, dict[str, Any]] = field(default_factory=dict)
     directory: str = ""
+    # Where it takes another rank's records, and how many ranks share its node.
+    guard: dict[str, Any] | None = None
+    ranks_on_node: int = 1
 
     @staticmethod
     def parse(data: dict[str, Any]) -> Offer:

@@ -23,7 +23,7 @@ from npuward._memory import Memory
 from npuward._plan import Share, can_hand_over
 from npuward._record import RECORD_BYTES_MAX
 from npuward._rendezvous import Venue
-from npuward._restoring import restore
+from npuward._restoring import agree_on_source, restore
 from npuward._saving import save
 from npuward._stop import StopAgreement
 
@@ -58,15 +58,21 @@ class Generation:
     def join(self, committed_step: int | None, supervised: bool) -> Share:
         venue = self.venue
         store = self._meet(range(venue.world))
+        # Survivors have time for its checksums now, while a replacement is still starting.
+        offer, records = self.memory.offer(venue.rank, self._directory)
+        if supervised and venue.world > 1:
+            offer.ranks_on_node = int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
+            offer.guard = self.memory.shelf.listen(venue.host, venue.port)
         try:
             self.backend.form(
                 dist.PrefixStore("group", store), venue.rank, venue.world, self._settings.timeout
             )
         except RuntimeError as error:
             raise GroupError(f"the process group did not form: {error}") from error
-        if supervised:
-            self._find_guardian()
-        share = restore(venue, self._channel, self.backend, self._directory, self.memory, committed_step)
+        share = agree_on_source(self._channel, offer, committed_step)
+        if share.guardian:
+            self.memory.shelf.entrust(share.guardian)
+        restore(share, records, venue, self._channel, self.backend, self._directory, self.memory)
         self.saved_step = share.saved_step
         if not supervised and self.saved_step is None:
             # New processes make the initial state again, so it needs no checkpoint.
@@ -148,17 +154,3 @@ class Generation:
             raise GroupError(f"cannot reach the store at {venue.host}: {error}") from error
         self._channel = Channel(store, venue.rank, members, self.interruption)
         return store
-
-    def _find_guardian(self) -> None:
-        """Has a rank of the next node, or else the next rank, keep this rank's records."""
-        venue = self.venue
-        ranks_here = int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
-        if venue.world == 1:
-            return
-
-        def judge(questions: list[Any]) -> list[Any]:
-            shift = max(size for size, _ in questions) % venue.world or 1
-            return [questions[(rank + shift) % venue.world][1] for rank in range(venue.world)]
-
-        address = self.memory.shelf.listen(venue.host, venue.port)
-        self.memory.shelf.entrust(self._channel.decide([ranks_here, address], judge))

@@ -29,6 +29,8 @@ class Share:
     newcomer: bool = False
     # After a resize: the pieces that were the same on every rank.
     replicated: list[str] = field(default_factory=list)
+    # The address of the rank that is to keep its records.
+    guardian: dict[str, Any] | None = None
     # Its own assembly and those that it contributes to, in one order for all members.
     assemblies: list[Assembly] = field(default_factory=list)
 
@@ -57,7 +59,13 @@ def plan_restore(offers: Sequence[Offer], committed_step: int | None) -> list[Sh
         shares = _newest(offers, floor, lambda held: _from_memory(offers, held))
     except UnprovenError as reason:
         shares = _without_memory(offers, manifest, committed_step, str(reason))
-    return [replace(share, checkpoint=name, saved_step=saved_step) for share in shares]
+    # A node's ranks are consecutive, so this far on is the next node, if there is one.
+    shift = max(offer.ranks_on_node for offer in offers) % len(offers) or 1
+    guardians = [offer.guard for offer in [*offers[shift:], *offers[:shift]]]
+    return [
+        replace(share, checkpoint=name, saved_step=saved_step, guardian=guardian)
+        for share, guardian in zip(shares, guardians)
+    ]
 
 
 def plan_save(offers: Sequence[Offer]) -> list[Chore]:

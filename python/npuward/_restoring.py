@@ -13,31 +13,35 @@ from npuward._evidence import Assembly, Offer
 from npuward._memory import Memory
 from npuward._piece import Piece
 from npuward._plan import Share, plan_restore
+from npuward._record import Record
 from npuward._rendezvous import Venue
 from npuward._transfer import exchange_blobs, exchange_tensors
 
 
+def agree_on_source(channel: Channel, offer: Offer, committed_step: int | None) -> Share:
+    answer = channel.decide(
+        offer, lambda offers: plan_restore(list(map(Offer.parse, offers)), committed_step)
+    )
+    return Share(**{**answer, "assemblies": list(map(Assembly.parse, answer["assemblies"]))})
+
+
 def restore(
+    share: Share,
+    records: dict[str, Record],
     venue: Venue,
     channel: Channel,
     backend: Gloo,
     directory: Directory,
     memory: Memory,
-    committed_step: int | None,
-) -> Share:
+) -> None:
     ledger = memory.ledger
-    offer, records = memory.offer(venue.rank, directory)
-    answer = channel.decide(
-        offer, lambda offers: plan_restore(list(map(Offer.parse, offers)), committed_step)
-    )
-    share = Share(**{**answer, "assemblies": list(map(Assembly.parse, answer["assemblies"]))})
     if share.source == "fatal":
         raise FatalError(f"{share.note} ({directory.root})")
     if share.source == "restart":
         raise RuntimeError(f"training must start over: {share.note}, and no checkpoint is visible")
     if share.source == "fresh":
         ledger.forget()
-        return share
+        return
 
     if share.source == "memory":
         [(own, blobs)] = exchange_blobs(channel, share.assemblies, records, ledger)
@@ -55,7 +59,6 @@ def restore(
         pieces.update(own_pieces)
         header.lineage.update({name: f"{header.key}/{name}" for name in own_pieces})
     ledger.adopt(header, pieces, digests, backend.device)
-    return share
 
 
 def _newcomers_own(

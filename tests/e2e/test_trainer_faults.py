@@ -83,9 +83,12 @@ WINDOWS = {
     "zero": (2, {"1:13:forward:kill": [10]}),
     "fsdp": (2, {"1:13:forward:kill": [10]}),
 }
+QUICK = ("ddp,evaluate", "fixed", "sharded", "accumulate", "late-collective,swallow")
 
 
-@pytest.mark.parametrize("style", WINDOWS)
+@pytest.mark.parametrize(
+    "style", [pytest.param(style, marks=[] if style in QUICK else [pytest.mark.full]) for style in WINDOWS]
+)
 def test_a_fault_in_each_window_changes_nothing(style, start, undisturbed, tmp_path):
     ranks, faults = WINDOWS[style]
     expected = undisturbed(ranks, "--style", style)

@@ -6,6 +6,8 @@ import signal
 import subprocess
 import sys
 
+import pytest
+
 from harness import REPOSITORY, rank_pids
 from trainers.outcomes import SCRIPT, entry_steps, finals
 
@@ -30,6 +32,7 @@ def test_sigterm_to_one_rank_saves_and_any_launcher_continues(run, tmp_path):
     assert finals(tmp_path / "out") == finals(tmp_path / "whole")
 
 
+@pytest.mark.full
 def test_a_replicated_checkpoint_loads_at_another_size_and_a_sharded_one_does_not(run, tmp_path):
     def train(ranks, style, steps):
         return run(

@@ -20,7 +20,8 @@ from npuward._waiting import WaitMeter, describe_threads
 def pair():
     """This thread's backend as rank 0, and the bare group of rank 1."""
     store, backend, peers = dist.HashStore(), Gloo(Interruption()), []
-    # PyTorch's own prefixes for the first group.
+    # PyTorch's own prefixes for the first group. Older versions have others.
+    pytest.importorskip("torch", minversion="2.6")
     keys = dist.PrefixStore("cpu/", dist.PrefixStore("0/", store))
     thread = threading.Thread(target=lambda: peers.append(dist.ProcessGroupGloo(keys, 1, 2)))
     thread.start()

@@ -148,6 +148,12 @@ def test_a_shrink_renumbers_survivors_and_needs_replicas():
     assert outcome(offers(commit(0, 15, shard="own")))[0] != "memory"
 
 
+@pytest.mark.parametrize(("ranks_on_node", "guardians"), [(2, [2, 3, 0, 1]), (4, [1, 2, 3, 0])])
+def test_a_guardian_is_on_another_node_if_there_is_one(ranks_on_node, guardians):
+    offers = [Offer(rank, guard={"rank": rank}, ranks_on_node=ranks_on_node) for rank in range(4)]
+    assert [share.guardian["rank"] for share in plan_restore(offers, None)] == guardians
+
+
 def test_a_grown_job_has_newcomers():
     shares = plan_restore([*(survivor(commit(rank, 15)) for rank in range(3)), replacement(3)], 10)
     assert [share.newcomer for share in shares] == [False, False, False, True]
