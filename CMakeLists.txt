@@ -47,6 +47,9 @@ add_subdirectory(daemon)
 add_subdirectory(drill)
 add_subdirectory(cli)
 
+add_executable(placement_bench EXCLUDE_FROM_ALL bench/placement.cpp)
+target_link_libraries(placement_bench npuward_recovery)
+
 if(NPUWARD_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -250,6 +250,29 @@ JobSpec some_recovering_job(const Server& server, const std::string& name) {
   return spec;
 }
 
+// Gives whether any job's instances changed.
+bool refresh(std::vector<JobRecord>& jobs, const std::vector<std::string>& names,
+             const simulation::World& world) {
+  bool changed = false;
+  for (std::size_t index = 0; index < names.size(); ++index) {
+    if (jobs[index].instances == world.record(names[index]).instances) continue;
+    jobs[index] = world.record(names[index]);
+    changed = true;
+  }
+  return changed;
+}
+
+// A backup shares its replica's part of the quota.
+void check_quotas(const std::vector<JobRecord>& jobs, const std::map<std::string, int>& quotas) {
+  std::map<std::string, int> used;
+  for (const JobRecord& job : jobs) {
+    for (const InstanceRecord& instance : job.instances) {
+      if (instance.duty != Duty::backup) used[job.spec.project] += static_cast<int>(instance.chips.size());
+    }
+  }
+  for (const auto& quota : quotas) RC_ASSERT(used[quota.first] <= quota.second);
+}
+
 // The production cores train, fail and recover, with backups and standbys.
 TEST(PlacementProperty, RunningJobsKeepEveryRuleAndTheirQuota) {
   int moved = 0;
@@ -273,28 +296,12 @@ TEST(PlacementProperty, RunningJobsKeepEveryRuleAndTheirQuota) {
                    {.uses_library = spec.policy.process_recovery == ProcessRecovery::on, .steps = 100'000});
     }
     std::vector<JobRecord> jobs(names.size());
-    const auto check_changes = [&] {
-      bool changed = false;
-      for (std::size_t index = 0; index < names.size(); ++index) {
-        if (jobs[index].instances == world.record(names[index]).instances) continue;
-        jobs[index] = world.record(names[index]);
-        changed = true;
-      }
-      if (!changed) return;
-      check_all(jobs, labels);
-      std::map<std::string, int> used;
-      for (const JobRecord& job : jobs) {
-        for (const InstanceRecord& instance : job.instances) {
-          if (instance.duty != Duty::backup)
-            used[job.spec.project] += static_cast<int>(instance.chips.size());
-        }
-      }
-      for (const auto& quota : quotas) RC_ASSERT(used[quota.first] <= quota.second);
-    };
     for (int turn = 0; turn < 5; ++turn) {
       for (int tick = 0; tick < 80; ++tick) {
         world.run_for(250ms);
-        check_changes();
+        if (!refresh(jobs, names, world)) continue;
+        check_all(jobs, labels);
+        check_quotas(jobs, quotas);
       }
       const auto& instances = one_of(jobs).instances;
       if (instances.empty()) continue;
