@@ -26,14 +26,23 @@ Result<> check_script_name(std::string_view name) {
   return {};
 }
 
-// Everything that goes to execve.
-Result<> check_arguments(const Role& role) {
-  std::vector<std::string> texts = role.command;
-  texts.push_back(role.directory);
-  for (const Variable& variable : role.variables) {
+// A role's or a preparation step's.
+template <class Program>
+Result<> gather_arguments(const Program& program, std::vector<std::string>& texts) {
+  texts.insert(texts.end(), program.command.begin(), program.command.end());
+  texts.push_back(program.directory);
+  for (const Variable& variable : program.variables) {
     if (auto named = check_variable_name(variable.name); !named) return named;
     texts.push_back(variable.name + '=' + variable.value);
+    if (!variable.secret) continue;
+    if (auto named = check_name(variable.secret->name); !named) return fail("secret " + named.error());
+    texts.push_back(variable.secret->key);
   }
+  return {};
+}
+
+// Of what goes to execve, or is stored with it.
+Result<> check_sizes(const std::vector<std::string>& texts) {
   std::size_t total = 0;
   for (const std::string& text : texts) {
     if (has_nul(text)) return fail("a command, directory or variable holds a NUL character");
@@ -54,7 +63,33 @@ Result<> check_role(const Role& role, bool has_ranks) {
   if (has_ranks && !role.command.empty()) return fail("a job has ranks or a command, not both");
   if (!has_ranks && (role.command.empty() || role.command.front().empty()))
     return fail("a command is needed");
-  return check_arguments(role);
+  std::vector<std::string> texts{role.image};
+  if (auto gathered = gather_arguments(role, texts); !gathered) return gathered;
+  for (const Preparation& step : role.preparation) {
+    if (step.command.empty() || step.command.front().empty())
+      return fail("the init container " + in_quotes(step.name) + " needs a command");
+    texts.push_back(step.name);
+    if (auto gathered = gather_arguments(step, texts); !gathered) return gathered;
+  }
+  for (const auto& [key, value] : role.node_selector) texts.push_back(fmt::format("{}={}", key, value));
+  return check_sizes(texts);
+}
+
+Result<> check_batch(const JobSpec& spec) {
+  const BatchOptions& batch = spec.batch;
+  if (auto named = check_name(batch.queue); !named) return fail("queue " + named.error());
+  if (batch.min_available < 0 || batch.min_available > replica_count(spec))
+    return fail("minAvailable must be 0 to the number of replicas");
+  if (batch.deadline.value_or(1s) <= 0s) return fail("activeDeadlineSeconds must be above zero");
+  if (spec.topology.sp_block < 0) return fail("sp-block cannot be negative");
+  std::vector<std::string> texts{batch.log_prefix, spec.topology.layout};
+  for (const Environment* variables : {&batch.inputs, &batch.outputs, &batch.identity}) {
+    for (const auto& [name, value] : *variables) {
+      if (auto named = check_variable_name(name); !named) return named;
+      texts.push_back(fmt::format("{}={}", name, value));
+    }
+  }
+  return check_sizes(texts);
 }
 
 Result<> check_ranks(const RankCommand& ranks, std::size_t roles) {
@@ -129,6 +164,7 @@ Result<> check_job(const JobSpec& spec) {
     if (auto checked = check_ranks(*spec.ranks, spec.roles.size()); !checked) return checked;
   }
   if (has_nul(spec.submitted_from)) return fail("the working directory holds a NUL character");
+  if (auto checked = check_batch(spec); !checked) return checked;
   return check_policy(spec.policy);
 }
 

@@ -10,9 +10,11 @@
 namespace npuward {
 
 struct JobFile {
-  JobSpec spec;                // It has passed check_job.
+  JobSpec spec;                // With no obstacle, it has passed check_job.
   bool names_project = false;  // Otherwise spec.project is only the default.
   std::vector<std::string> warnings;
+  // Why a sound file cannot run here, such as a command that is left to the image. It is also a warning.
+  std::string obstacle;
 };
 
 // YAML or JSON that holds one job, perhaps among other Kubernetes objects.

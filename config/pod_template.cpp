@@ -9,59 +9,28 @@
 namespace npuward {
 namespace {
 
-constexpr auto npu_resources = std::to_array<std::string_view>(
+constexpr auto usual_npu_resources = std::to_array<std::string_view>(
     {"huawei.com/Ascend910", "huawei.com/Ascend310", "huawei.com/Ascend310P", "huawei.com/npu"});
 
-constexpr auto pod_fields = std::to_array<std::pair<std::string_view, PodField>>({
-    {"status.hostIP", PodField::address},
-    {"status.podIP", PodField::address},
-    {"spec.nodeName", PodField::node_name},
-    {"metadata.name", PodField::pod_name},
-    {"metadata.namespace", PodField::project},
-});
-
-std::optional<PodField> pod_field_at(std::string_view path) {
-  for (const auto& [known, field] : pod_fields) {
-    if (same_word(path, known)) return field;
-  }
-  for (const std::string_view resource : npu_resources) {
-    if (same_word(path, fmt::format("metadata.annotations['{}']", resource))) return PodField::chips;
-  }
-  return std::nullopt;
-}
-
-std::vector<Variable> read_variables(const Field& env, JobWarnings& warnings) {
-  std::vector<Variable> variables;
-  for (const Field& entry : env.items()) {
-    Variable variable{.name = entry["name"].word()};
-    if (const auto valid = check_variable_name(variable.name); !valid) entry["name"].reject(valid.error());
-    if (const Field value = entry["value"]) variable.value = value.text();
-    if (const Field source = entry["valueFrom"]) {
-      if (!variable.value.empty()) source.reject("a variable has value or valueFrom, not both");
-      const Field reference = source["fieldRef"];
-      reference["apiVersion"].dismiss();
-      if (reference) variable.field = pod_field_at(reference["fieldPath"].text());
-      if (!variable.field) {
-        warnings.add(
-            fmt::format("the variable {} is not set: its valueFrom needs Kubernetes", variable.name));
-        continue;
-      }
-    }
-    variables.push_back(std::move(variable));
-  }
-  return variables;
+// "huawei.com/Ascend310P-2c" is two cores of a chip, and "huawei.com/ascend-1980" a whole one.
+bool is_part_of_npu(std::string_view resource) {
+  const std::string name = in_lower_case(resource);
+  constexpr std::string_view family = "huawei.com/ascend";
+  return name == "huawei.com/npu-core" ||
+         (name.starts_with(family) && name.find('-', family.size() + 1) != std::string::npos);
 }
 
 std::optional<int> read_npus(const Field& amounts, JobWarnings& warnings) {
   std::optional<int> npus;
   for (const Field& amount : amounts.entries()) {
-    const auto known = parse_word(amount.key(), npu_resources);
-    if (known) {
+    if (is_npu_resource(amount.key())) {
       npus = npus.value_or(0) + amount.integer(0, most_npus_per_replica);
-    } else if (in_lower_case(amount.key()).starts_with("huawei.com/") ||
-               !suggestion(amount.key(), npu_resources).empty()) {
+    } else if (is_part_of_npu(amount.key())) {
+      warnings.obstacle(amount,
+                        amount.key() + " is part of a chip; ask for whole ones with huawei.com/Ascend910");
+    } else if (!suggestion(amount.key(), usual_npu_resources).empty()) {
       // Passing over this would start the job with no chips.
-      amount.reject(known.error());
+      amount.reject(parse_word(amount.key(), usual_npu_resources).error());
     } else {
       warnings.no_effect(amount.key());
     }
@@ -79,76 +48,130 @@ int read_resources(const Field& resources, JobWarnings& warnings) {
   return requested.value_or(limit.value_or(0));
 }
 
-Field find_container(const Field& containers, JobWarnings& warnings) {
+// The one named "ascend", else the first that has NPUs, else the first.
+Field find_container(JobDraft& draft, const Field& containers) {
   containers.require();
   const std::vector<Field> all = containers.items();
-  const auto name_of_container = [](const Field& each) { return each["name"] ? each["name"].word() : ""; };
-  const auto found = std::ranges::find_if(
-      all, [&](const Field& each) { return same_word(name_of_container(each), "ascend"); });
-  if (found == all.end() && all.size() != 1) containers.reject("name the container that trains \"ascend\"");
+  if (all.empty()) containers.reject("a container is needed");
+  auto found =
+      std::ranges::find_if(all, [](const Field& each) { return same_word(word_in(each["name"]), "ascend"); });
   if (found == all.end()) {
-    warnings.add("MindCluster sets up only a container named \"ascend\"; npuward runs the only one there is");
-    return all.front();
+    found = std::ranges::find_if(
+        all, [&](const Field& each) { return read_resources(each["resources"], draft.warnings) > 0; });
+    if (found == all.end()) found = all.begin();
+    if (draft.spec.kind == JobKind::ascend_job) {
+      draft.warnings.add(*found, "MindCluster sets up only a container named \"ascend\"; npuward runs " +
+                                     in_quotes(word_in((*found)["name"])));
+    }
   }
   for (const Field& other : all) {
     if (&other == &*found) continue;
-    warnings.add(fmt::format("the container {} does not run: only \"ascend\" does",
-                             in_quotes(name_of_container(other))));
+    draft.warnings.add(
+        other, fmt::format("the container {} does not run: only {} does", in_quotes(word_in(other["name"])),
+                           in_quotes(word_in((*found)["name"]))));
     other.dismiss();
   }
   return *found;
 }
 
-// Kubernetes replaces $(NAME) with a variable's value, where a shell would run NAME.
-void warn_of_references(std::string_view text, JobWarnings& warnings) {
-  for (auto start = text.find("$("); start != std::string_view::npos; start = text.find("$(", start + 1)) {
-    const auto end = text.find_first_not_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_", start + 2);
-    if (end == std::string_view::npos || end == start + 2 || text[end] != ')') continue;
-    warnings.add(fmt::format("$({0}) is not replaced as Kubernetes would; in a shell command, write ${{{0}}}",
-                             text.substr(start + 2, end - start - 2)));
-  }
+// Empty when the image would have to supply the program.
+std::vector<std::string> read_command(const Field& container) {
+  std::vector<std::string> command;
+  for (const Field& word : container["command"].items()) command.push_back(word.text());
+  const bool has_program = !command.empty();
+  for (const Field& word : container["args"].items()) command.push_back(word.text());
+  // With no entrypoint in the image, the first of args is the program.
+  const bool starts_with_program = !command.empty() && !command.front().starts_with('-') &&
+                                   command.front().find_first_of(" \n") == std::string::npos;
+  return has_program || starts_with_program ? command : std::vector<std::string>{};
 }
 
-Role read_container(const Field& container, JobWarnings& warnings) {
-  Role role;
-  container["command"].require("a command is needed: it runs on the host, with no image to supply one");
-  for (const char* key : {"command", "args"}) {
-    for (const Field& argument : container[key].items()) role.command.push_back(argument.text());
+std::vector<Preparation> read_preparation(JobDraft& draft, const JobDraft::Pod& pod) {
+  std::vector<Preparation> steps;
+  for (const Field& container : pod.spec["initContainers"].items()) {
+    Preparation step{.name = word_in(container["name"]), .command = read_command(container)};
+    const bool is_sidecar = same_word(word_in(container["restartPolicy"]), "Always");
+    if (is_sidecar || step.command.empty()) {
+      draft.warnings.add(container,
+                         fmt::format("the init container {} does not run: it {}", in_quotes(step.name),
+                                     is_sidecar ? "is a sidecar" : "has no command"));
+      container.dismiss();
+      continue;
+    }
+    step.variables = read_variables(draft, container, pod.metadata);
+    step.directory = word_in(container["workingDir"]);
+    steps.push_back(std::move(step));
   }
-  role.variables = read_variables(container["env"], warnings);
-  for (const std::string& argument : role.command) warn_of_references(argument, warnings);
-  for (const Variable& variable : role.variables) warn_of_references(variable.value, warnings);
-  role.npus = read_resources(container["resources"], warnings);
-  if (const Field directory = container["workingDir"]) role.directory = directory.word();
-  for (const Field& port : container["ports"].items()) {
-    if (port["name"] && same_word(port["name"].text(), "ascendjob-port")) {
+  return steps;
+}
+
+void name_idle_parts(const JobDraft::Pod& pod, JobWarnings& warnings) {
+  for (const Field& port : pod.container["ports"].items()) {
+    if (same_word(word_in(port["name"]), "ascendjob-port")) {
       warnings.add(
+          port,
           "ascendjob-port has no effect: each generation gets a free port, given in the usual variable");
     } else {
       warnings.no_effect("ports");
     }
     port.dismiss();
   }
-  return role;
+  if (const Field hooks = pod.container["lifecycle"]) {
+    warnings.add(hooks, "lifecycle hooks do not run; a stop sends SIGTERM to the ranks themselves");
+    hooks.dismiss();
+  }
+  if (const Field mounts = pod.container["volumeMounts"]; !mounts.items().empty()) {
+    warnings.add(mounts, "volumeMounts and volumes have no effect: the command sees each node's own paths");
+    mounts.dismiss();
+    pod.spec["volumes"].dismiss();
+  }
+  if (pod.container["image"]) warnings.no_effect("image");
+  if (const Field own = pod.spec["hostNetwork"]; own && !own.as(parse_switch)) warnings.no_effect(own.key());
+  warnings.accept_only(pod.spec["schedulerName"], "volcano");
+}
+
+Duration read_grace_period(const Field& seconds, JobWarnings& warnings) {
+  if (!seconds) return JobPolicy{}.grace_period;
+  if (seconds.duration(0s) <= longest_grace_period) return seconds.duration(0s);
+  warnings.add(seconds, "terminationGracePeriodSeconds is cut to " + format_duration(longest_grace_period));
+  return longest_grace_period;
 }
 
 }  // namespace
 
-PodTemplate read_pod_template(const Field& pod_template, JobWarnings& warnings) {
+bool is_npu_resource(std::string_view name) {
+  return same_word(name, "huawei.com/npu") ||
+         (in_lower_case(name).starts_with("huawei.com/ascend") && !is_part_of_npu(name));
+}
+
+Role& add_role(JobDraft& draft, const std::string& name, int replicas, const Field& pod_template,
+               bool leads) {
   const Field spec = pod_template["spec"];
-  PodTemplate pod{.role = read_container(find_container(spec["containers"], warnings), warnings)};
-  if (const Field grace = spec["terminationGracePeriodSeconds"]) {
-    pod.grace_period = grace.duration(0s);
-    if (pod.grace_period > longest_grace_period)
-      grace.reject("must be at most " + format_duration(longest_grace_period));
+  const JobDraft::Pod pod{pod_template["metadata"], spec, find_container(draft, spec["containers"])};
+  Role role{.name = name,
+            .replicas = replicas,
+            .npus = read_resources(pod.container["resources"], draft.warnings),
+            .command = read_command(pod.container),
+            .variables = read_variables(draft, pod.container, pod.metadata),
+            .directory = word_in(pod.container["workingDir"]),
+            .preparation = read_preparation(draft, pod),
+            .image = word_in(pod.container["image"])};
+  if (role.command.empty()) {
+    pod.container["command"].refuse_misspelling();
+    draft.warnings.obstacle(pod.container["command"],
+                            "a command is needed: it runs on the host, with no image to supply one");
   }
-  for (const Field& selector : spec["nodeSelector"].entries())
-    warnings.no_effect("nodeSelector " + selector.key());
-  for (const char* key : {"labels", "annotations"}) {
-    for (const Field& entry : pod_template["metadata"][key].entries())
-      warnings.no_effect("the pod's " + entry.key());
-  }
-  return pod;
+  if (const Field policy = spec["restartPolicy"]) role.restart_policy = policy.as(parse_name<RestartPolicy>);
+  name_idle_parts(pod, draft.warnings);
+
+  // A save needs every rank, so the longest period holds for all.
+  Duration& longest = draft.spec.policy.grace_period;
+  const Duration grace = read_grace_period(spec["terminationGracePeriodSeconds"], draft.warnings);
+  longest = draft.pods.empty() ? grace : std::max(longest, grace);
+
+  draft.pods.insert(leads ? draft.pods.begin() : draft.pods.end(), pod);
+  auto& roles = draft.spec.roles;
+  return *roles.insert(leads ? roles.begin() : roles.end(), std::move(role));
 }
 
 }  // namespace npuward

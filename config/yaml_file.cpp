@@ -62,11 +62,15 @@ std::vector<Field> Field::items() const {
   return read_children();
 }
 
-void Field::require(const std::string& reason) const {
-  if (*this) return;
+void Field::refuse_misspelling() const {
   for (const auto& [field, hint] : Field(lacking_, "", line_).unread()) {
     if (!hint.empty()) field.reject("unknown key" + hint);
   }
+}
+
+void Field::require(const std::string& reason) const {
+  if (*this) return;
+  refuse_misspelling();
   reject(reason);
 }
 

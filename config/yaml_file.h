@@ -32,12 +32,16 @@ class Field {
   [[nodiscard]] bool is_list() const;
   [[nodiscard]] bool is_mapping() const;
   [[nodiscard]] int line() const { return line_; }
+  [[nodiscard]] const std::string& path() const { return path_; }
   [[nodiscard]] const std::string& key() const;
 
   // Letter case is forgiven.
   Field operator[](std::string_view key) const;
   [[nodiscard]] std::vector<Field> entries() const;
   [[nodiscard]] std::vector<Field> items() const;
+
+  // For a vacant field: an error if a key beside it looks like a slip.
+  void refuse_misspelling() const;
 
   // These refuse a vacant field.
   void require(const std::string& reason = "a value is needed") const;

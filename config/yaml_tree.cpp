@@ -5,8 +5,9 @@
 #include <yaml-cpp/exceptions.h>
 #include <yaml-cpp/parser.h>
 
+#include <algorithm>
+#include <charconv>
 #include <map>
-#include <set>
 #include <sstream>
 
 #include "config/text.h"
@@ -18,12 +19,18 @@ namespace {
 using Kind = YamlNode::Kind;
 
 constexpr std::size_t deepest_nesting = 64;
+constexpr std::size_t escape_length = 6;
+
+bool says_the_same(const YamlNode& one, const YamlNode& other) {
+  return one.kind == other.kind && one.key == other.key && one.text == other.text &&
+         std::ranges::equal(one.children, other.children, says_the_same);
+}
 
 // Turns a mapping's alternating keys and values into named children.
 void pair_up(YamlNode& mapping) {
   std::vector<YamlNode> entries;
   std::vector<YamlNode> merged;
-  std::set<std::string> keys;
+  std::map<std::string, std::size_t> keys;  // To their places among the entries.
   for (std::size_t index = 0; index + 1 < mapping.children.size(); index += 2) {
     const YamlNode& key = mapping.children[index];
     YamlNode& value = mapping.children[index + 1];
@@ -34,16 +41,21 @@ void pair_up(YamlNode& mapping) {
     } else if (key.text == "<<") {
       merged.push_back(std::move(value));
     } else {
-      if (!keys.insert(key.text).second) throw YamlError{key.line, in_quotes(key.text) + " appears twice"};
       value.key = key.text;
       value.line = key.line;
-      entries.push_back(std::move(value));
+      const auto [place, is_new] = keys.emplace(key.text, entries.size());
+      if (is_new) {
+        entries.push_back(std::move(value));
+      } else if (!says_the_same(entries[place->second], value)) {
+        throw YamlError{key.line, fmt::format("{} appears twice; merge this with line {}",
+                                              in_quotes(key.text), entries[place->second].line)};
+      }
     }
   }
   for (YamlNode& source : merged) {
     if (source.kind != Kind::mapping) throw YamlError{source.line, "only a mapping can be merged with <<"};
     for (YamlNode& entry : source.children) {
-      if (keys.insert(entry.key).second) entries.push_back(std::move(entry));
+      if (keys.emplace(entry.key, entries.size()).second) entries.push_back(std::move(entry));
     }
   }
   mapping.children = std::move(entries);
@@ -144,6 +156,32 @@ YamlError syntax_error(std::string_view bytes, const YAML::Exception& error) {
                       is_tab_indented ? "indent with spaces, not tabs" : error.msg, in_quotes(line))};
 }
 
+// The UTF-16 unit of a "\uD83D" at the start of the text, else 0.
+unsigned escaped_unit(std::string_view text) {
+  unsigned unit = 0;
+  if (text.size() >= escape_length && text.starts_with("\\u"))
+    std::from_chars(text.data() + 2, text.data() + escape_length, unit, 16);
+  return unit;
+}
+
+// JSON writers spell an emoji as two escapes, where yaml-cpp knows only the one long escape.
+std::string join_surrogates(std::string_view bytes) {
+  constexpr unsigned half_size = 0x400;
+  std::string joined;
+  while (!bytes.empty()) {
+    const unsigned high = escaped_unit(bytes) - 0xD800;
+    const unsigned low = high < half_size ? escaped_unit(bytes.substr(escape_length)) - 0xDC00 : half_size;
+    const std::size_t length = low < half_size ? 2 * escape_length : bytes.starts_with(R"(\\)") ? 2 : 1;
+    if (low < half_size) {
+      joined += fmt::format("\\U{:08X}", 0x10000 + high * half_size + low);
+    } else {
+      joined += bytes.substr(0, length);
+    }
+    bytes.remove_prefix(length);
+  }
+  return joined;
+}
+
 }  // namespace
 
 std::vector<YamlNode> parse_yaml_documents(std::string_view bytes) {
@@ -154,6 +192,10 @@ std::vector<YamlNode> parse_yaml_documents(std::string_view bytes) {
     while (parser.HandleNextDocument(builder)) {
     }
   } catch (const YAML::Exception& error) {
+    if (error.msg.starts_with(YAML::ErrorMsg::INVALID_UNICODE)) {
+      if (const std::string joined = join_surrogates(bytes); joined != bytes)
+        return parse_yaml_documents(joined);
+    }
     throw syntax_error(bytes, error);
   }
   return std::move(builder.documents);
