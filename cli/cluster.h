@@ -16,6 +16,10 @@ struct JobOptions : ClusterOptions {
   std::string name;
 };
 
+// The most that one ListEvents gives.
+constexpr int most_events = 10'000;
+
+std::filesystem::path find_config(const ClusterOptions& options);
 void add_config_flag(Command& command, ClusterOptions& options);
 void add_cluster_flags(Command& command, ClusterOptions& options);
 void add_job_flags(Command& command, JobOptions& options);
@@ -30,6 +34,8 @@ class Cluster {
 
   // Without -p, a name that the default project lacks may be found in exactly one other.
   JobName find_job(const std::string& name);
+  NodeView find_node(const std::string& name);
+  ProjectView find_project(const std::string& name);
 
   // From now on, ask again while the controller is away. Only for questions that change nothing.
   // Past `deadline`, the command ends as timed out.
@@ -53,6 +59,7 @@ class Cluster {
   Reply exchange(const Request& request);
 
   CliSettings settings_;
+  std::string configured_project_;
   bool project_was_given_;
   Client client_;
   bool has_answered_ = false;

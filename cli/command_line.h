@@ -53,6 +53,9 @@ Setter into(Target& target, int least, int most) {
 
 // Refuses an empty word, which is usually an unset shell variable.
 Setter into(std::string& target);
+Setter onto(std::vector<std::string>& list);
+// A project's, or a job's.
+Result<std::string> parse_object_name(const std::string& typed);
 // "-" stands for standard input.
 Result<std::string> parse_input_file(const std::string& typed);
 Result<LogicId> parse_chip(const std::string& typed);
@@ -65,12 +68,22 @@ class Command {
     std::string help;
     Setter set;
     bool required = false;
+    bool repeats = false;
+
+    [[nodiscard]] bool is_option() const { return names.starts_with('-'); }
+    [[nodiscard]] std::string_view long_name() const {
+      return std::string_view(names).substr(names.find(',') + 1);
+    }
   };
 
   Command(std::string name, std::string summary) : name_(std::move(name)), summary_(std::move(summary)) {}
 
+  // The one of that name, which is added if need be.
   Command& subcommand(std::string name, std::string summary);
   void argument(std::string name, std::string help, Setter set);
+  void optional_argument(std::string name, std::string help, Setter set);
+  // An option or a last argument that calls `set` for each time that it is given.
+  void repeated(std::string names, std::string value_name, std::string help, Setter set);
   void option(std::string names, std::string value_name, std::string help, Setter set);
   void required_option(std::string names, std::string value_name, std::string help, Setter set);
   void toggle(std::string names, std::string help, bool& target);
@@ -86,6 +99,11 @@ class Command {
   // Runs the command that the arguments name, or prints the help that they ask for.
   [[nodiscard]] int execute(std::vector<std::string> arguments) const;
 
+  [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] const std::string& summary() const { return summary_; }
+  [[nodiscard]] const std::vector<Flag>& flags() const { return flags_; }
+  [[nodiscard]] const std::vector<std::unique_ptr<Command>>& subcommands() const { return subcommands_; }
+
  private:
   friend class CommandParser;
 
@@ -95,5 +113,8 @@ class Command {
   std::vector<std::unique_ptr<Command>> subcommands_;
   std::function<int()> run_;
 };
+
+// --quiet, --verbose and --debug, which every command takes.
+const std::vector<Command::Flag>& common_flags();
 
 }  // namespace npuward

@@ -1,23 +1,16 @@
 #include "cli/job_page.h"
 
-#include <fmt/chrono.h>
 #include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
 
 #include "cli/report.h"
 
 namespace npuward {
 namespace {
 
-constexpr int indent = 2;
-
-std::string text_of(std::optional<Duration> duration) { return duration ? format_duration(*duration) : ""; }
-std::string unless_zero(int number) { return number == 0 ? "" : std::to_string(number); }
-
-std::tm local_time(Time time) { return fmt::localtime(time.time_since_epoch() / 1s); }
-
-std::string date_and_age(Time time) {
-  return fmt::format("{:%F %T} ({} ago)", local_time(time), age_of(time));
-}
+constexpr int indent = section_indent;
 
 // "0-3,6"
 std::string as_ranges(const std::vector<int>& numbers) {
@@ -30,7 +23,11 @@ std::string as_ranges(const std::vector<int>& numbers) {
   return fmt::to_string(fmt::join(ranges, ","));
 }
 
-void add_pods(Page& page, const char* title, const std::vector<PodView>& pods) {
+void say_what_is_hidden(Page& page, std::size_t hidden, std::string_view flag) {
+  if (hidden > 0) page.paragraph(fmt::format("({} more: {} -1 shows all)", hidden, flag), indent);
+}
+
+void add_pods(Page& page, const char* title, const std::vector<PodView>& pods, std::size_t in_all) {
   if (pods.empty()) return;
   std::vector<Row> rows;
   for (const PodView& pod : pods) {
@@ -42,6 +39,18 @@ void add_pods(Page& page, const char* title, const std::vector<PodView>& pods) {
   }
   page.heading(title);
   page.table({"REPLICA", "ROLE", "NODE", "CHIPS", "RANKS", "INSTANCE"}, std::move(rows), indent);
+  say_what_is_hidden(page, in_all - pods.size(), "--pod-limit");
+}
+
+void add_networks(Page& page, const std::string& rendezvous, const std::vector<PodView>& pods) {
+  if (rendezvous.empty()) return;
+  std::vector<Row> rows{{"Rendezvous", rendezvous}};
+  std::set<std::string> nodes;
+  for (const PodView& pod : pods) {
+    if (nodes.insert(pod.node).second) rows.push_back({pod.node, pod.address});
+  }
+  page.heading("Networks");
+  page.fields(std::move(rows), indent);
 }
 
 void add_stops(Page& page, const std::vector<RankStop>& stops) {
@@ -57,16 +66,18 @@ void add_stops(Page& page, const std::vector<RankStop>& stops) {
   page.table({"RANK", "NODE", "PID", "OUTCOME", "SIGNAL TO EXIT", "EXIT"}, std::move(rows), indent);
 }
 
-void add_events(Page& page, const std::vector<JobEvent>& events) {
+Cell reason_cell(const JobEvent& event) {
+  return {event.reason, event.kind == EventKind::warning ? Tone::caution : Tone::plain};
+}
+
+void add_job_events(Page& page, const std::vector<JobEvent>& events, std::size_t in_all) {
   if (events.empty()) return;
   std::vector<Row> rows;
-  for (const JobEvent& event : events) {
-    const auto milliseconds = event.time.time_since_epoch() % 1s / 1ms;
-    rows.push_back({fmt::format("{:%m-%d %T}.{:03}", local_time(event.time), milliseconds),
-                    {event.reason, event.kind == EventKind::warning ? Tone::caution : Tone::plain},
-                    event.message});
-  }
+  rows.reserve(events.size());
+  for (const JobEvent& event : events)
+    rows.push_back({clock_time(event.time), reason_cell(event), event.message});
   page.heading("Events");
+  say_what_is_hidden(page, in_all - events.size(), "--event-limit");
   page.table({"TIME", "REASON", "MESSAGE"}, std::move(rows), indent);
 }
 
@@ -81,25 +92,30 @@ std::string describe_stages(const std::vector<Stage>& stages) {
                      parts.size() > 1 ? " (" + format_duration(total) + " in all)" : "");
 }
 
-}  // namespace
-
-void add_policy(Page& page, const JobPolicy& policy) {
-  page.heading("Policy");
-  page.fields({{"fault-scheduling", name_of(policy.fault_scheduling)},
-               {"subHealthyStrategy", name_of(policy.sub_healthy_strategy)},
-               {"recover-strategy", fmt::to_string(fmt::join(names_in(policy.recover_strategy), ", "))},
-               {"process-recover-enable", name_of(policy.process_recovery)},
-               {"pod-rescheduling", policy.pod_rescheduling ? "on" : "off"},
-               {"fault-retry-times", policy.fault_retry_times},
-               {"backoffLimit", unless_zero(policy.backoff_limit)},
-               {"grace period", format_duration(policy.grace_period)},
-               {"successPolicy", policy.all_workers_must_succeed ? "AllWorkers" : ""},
-               {"standby-replicas", unless_zero(policy.standby_replicas)},
-               {"hang-timeout", text_of(policy.hang_timeout)},
-               {"log-timeout", text_of(policy.log_timeout)},
-               {"straggler-is-sub-healthy", policy.straggler_is_sub_healthy ? "on" : ""}},
-              indent);
+void add_general(Page& page, const JobDetail& job) {
+  const JobSummary& summary = job.summary;
+  page.fields({{"Name", summary.name},
+               {"Project", summary.project},
+               {"Kind", fmt::format("{} ({})", name_of(summary.kind), name_of(job.framework))},
+               {"Owner", summary.owner},
+               {"UUID", summary.uuid},
+               {"State", state_cell(summary.state)},
+               {"Reason", summary.reason},
+               {"Replicas", summary.replicas},
+               {"NPUs", summary.npus},
+               {"Generation", summary.generation},
+               {"Step", summary.step},
+               {"Recoveries", summary.recoveries},
+               {"Retries used", fmt::format("{} of {}", summary.retries_used, job.policy.fault_retry_times)},
+               {"Submitted", date_and_age(summary.submitted)},
+               {"Started", summary.started ? date_and_age(*summary.started) : ""},
+               {"Ran for",
+                summary.started ? whole_seconds(summary.ended.value_or(wall_time()) - *summary.started) : ""},
+               {"Ended", summary.ended ? date_and_age(*summary.ended) : ""}});
+  add_policy(page, job.policy);
 }
+
+}  // namespace
 
 void add_incident(Page& page, const Incident& incident) {
   Tone tone = incident.outcome == IncidentOutcome::recovered ? Tone::good : Tone::caution;
@@ -125,27 +141,58 @@ void add_incident(Page& page, const Incident& incident) {
   page.paragraph(incident.evidence, 2 * indent);
 }
 
-void add_job(Page& page, const JobDetail& job) {
-  const JobSummary& summary = job.summary;
-  page.fields({{"Name", summary.name},
-               {"Project", summary.project},
-               {"Owner", summary.owner},
-               {"UUID", summary.uuid},
-               {"State", state_cell(summary.state)},
-               {"Reason", summary.reason},
-               {"Replicas", summary.replicas},
-               {"NPUs", summary.npus},
-               {"Generation", summary.generation},
-               {"Step", summary.step},
-               {"Recoveries", summary.recoveries},
-               {"Retries used", fmt::format("{} of {}", summary.retries_used, job.policy.fault_retry_times)},
-               {"Submitted", date_and_age(summary.submitted)},
-               {"Ended", summary.ended ? date_and_age(*summary.ended) : ""}});
-  add_policy(page, job.policy);
-  add_pods(page, "Pods", job.pods);
-  add_pods(page, "Standbys", job.standbys);
-  for (const Incident& incident : job.incidents) add_incident(page, incident);
-  add_events(page, job.events);
+JobDetail cut_down(JobDetail job, const JobSections& sections) {
+  const int pods = sections.pods ? sections.pod_limit : 0;
+  for (std::vector<PodView>* list : {&job.pods, &job.standbys, &job.former_pods}) {
+    if (pods >= 0 && std::ssize(*list) > pods) list->resize(pods);
+  }
+  const int events = sections.events ? sections.event_limit : 0;
+  if (events >= 0 && std::ssize(job.events) > events)
+    job.events.erase(job.events.begin(), job.events.end() - events);
+  if (!sections.incidents) job.incidents.clear();
+  return job;
+}
+
+void add_job(Page& page, const JobDetail& job, const JobSections& sections) {
+  const JobDetail shown = cut_down(job, sections);
+  if (sections.general) add_general(page, job);
+  if (sections.compute) add_compute(page, job.roles, job.topology, job.batch);
+  if (sections.containers) add_containers(page, job.roles, job.batch);
+  add_pods(page, "Pods", shown.pods, job.pods.size());
+  add_pods(page, "Standbys", shown.standbys, job.standbys.size());
+  if (sections.networks)
+    add_networks(page, job.rendezvous, cut_down(job, {.pod_limit = sections.pod_limit}).pods);
+  for (const Incident& incident : shown.incidents) add_incident(page, incident);
+  add_job_events(page, shown.events, job.events.size());
+}
+
+void add_job_list(Page& page, const std::vector<JobSummary>& jobs, int inset) {
+  if (jobs.empty()) return page.paragraph("No jobs.", inset);
+  std::vector<Row> rows;
+  rows.reserve(jobs.size());
+  for (const JobSummary& job : jobs) {
+    rows.push_back({job.name, job.project, job.owner, state_cell(job.state), job.replicas, job.npus, job.step,
+                    job.recoveries, age_of(job.submitted), job.reason});
+  }
+  page.table({"NAME", "PROJECT", "OWNER", "STATE", "REPLICAS", "NPUS", "STEP", "RECOVERIES", "AGE", "REASON"},
+             std::move(rows), inset);
+}
+
+Row event_row(const ClusterEvent& event) {
+  return {clock_time(event.event.time), event.job.empty() ? event.node : event.project + '/' + event.job,
+          reason_cell(event.event), event.event.message};
+}
+
+void add_event_table(Page& page, const std::vector<ClusterEvent>& events, int inset) {
+  std::vector<Row> rows(events.size());
+  std::ranges::transform(events, rows.begin(), event_row);
+  page.table({"TIME", "SUBJECT", "REASON", "MESSAGE"}, std::move(rows), inset);
+}
+
+void add_cluster_events(Page& page, const std::vector<ClusterEvent>& events) {
+  if (events.empty()) return;
+  page.heading("Events");
+  add_event_table(page, events, indent);
 }
 
 }  // namespace npuward

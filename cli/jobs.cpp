@@ -1,5 +1,6 @@
 #include "cli/cluster.h"
 #include "cli/commands.h"
+#include "cli/job_page.h"
 #include "cli/report.h"
 
 namespace npuward {
@@ -9,20 +10,9 @@ struct Options : ClusterOptions {
   Format format = Format::table;
 };
 
-void fill(Page& page, const std::vector<JobSummary>& jobs) {
-  if (jobs.empty()) return page.paragraph("No jobs.");
-  std::vector<Row> rows;
-  rows.reserve(jobs.size());
-  for (const JobSummary& job : jobs) {
-    rows.push_back({job.name, job.project, job.owner, state_cell(job.state), job.replicas, job.npus, job.step,
-                    job.recoveries, age_of(job.submitted), job.reason});
-  }
-  page.table({"NAME", "PROJECT", "OWNER", "STATE", "REPLICAS", "NPUS", "STEP", "RECOVERIES", "AGE", "REASON"},
-             std::move(rows));
-}
-
 int list_jobs(const Options& options) {
-  report(options.format, Cluster(options).ask(ListJobs{.project = options.project}).jobs, fill);
+  report_list(options.format, Cluster(options).ask(ListJobs{.project = options.project}).jobs,
+              [](Page& page, const auto& jobs) { add_job_list(page, jobs); });
   return 0;
 }
 

@@ -2,8 +2,10 @@
 #include <filesystem>
 
 #include "cli/commands.h"
+#include "cli/completion.h"
 #include "cli/run.h"
 #include "cli/terminal.h"
+#include "cli/verbosity.h"
 
 namespace npuward {
 namespace {
@@ -13,12 +15,18 @@ int execute(const std::vector<std::string>& arguments) {
     return run_command({arguments.begin() + 1, arguments.end()});
   Command root("npuward", "Keeps distributed training alive on Ascend NPU nodes.");
   root.subcommand("run", "Start a training script as torchrun does, and keep it running");
-  for (const auto add : {add_probe, add_validate, add_submit, add_wait, add_logs, add_cancel, add_jobs,
-                         add_nodes, add_describe, add_set, add_node, add_fault_commands, add_breaker,
-                         add_drill, add_sandbox, add_keygen, add_agent, add_controller}) {
+  for (const auto add :
+       {add_probe,  add_validate,       add_submit,         add_wait,    add_logs,      add_cancel,
+        add_jobs,   add_nodes,          add_describe,       add_events,  add_project,   add_secret,
+        add_set,    add_node,           add_fault_commands, add_breaker, add_drill,     add_sandbox,
+        add_keygen, add_config_project, add_completion,     add_agent,   add_controller}) {
     add(root);
   }
-  return root.execute(arguments);
+  if (arguments.empty() || arguments.front() != completion_request) return root.execute(arguments);
+  set_verbosity(Verbosity::quiet);
+  for (const std::string& word : completions(root, {arguments.begin() + 1, arguments.end()}))
+    print_text(without_controls(word, "\t") + '\n');
+  return 0;
 }
 
 }  // namespace

@@ -7,6 +7,7 @@ namespace {
 
 struct Options : ClusterOptions {
   HoldNode hold;
+  LabelNode labels;
   std::optional<LogicId> chip;
   bool host = false;
   Format format = Format::table;
@@ -26,6 +27,29 @@ int release(const Options& options) {
   return 0;
 }
 
+int label(const Options& options) {
+  LabelNode change = options.labels;
+  if (change.set.empty() && change.remove.empty())
+    throw CommandError{exit_usage, "give KEY=VALUE to set a label, or KEY- to take one away"};
+  change.node = options.hold.node;
+  report_done(options.format, Cluster(options).ask(change));
+  return 0;
+}
+
+Setter into_labels(LabelNode& change) {
+  return [&change](const std::string& typed) -> Result<> {
+    const auto equals = typed.find('=');
+    if (equals != std::string::npos && equals > 0) {
+      change.set[typed.substr(0, equals)] = typed.substr(equals + 1);
+    } else if (typed.size() > 1 && typed.ends_with('-')) {
+      change.remove.push_back(typed.substr(0, typed.size() - 1));
+    } else {
+      return fail(in_quotes(typed) + " is neither KEY=VALUE nor KEY-");
+    }
+    return {};
+  };
+}
+
 Options& add_verb(Command& command, int (*run)(const Options&)) {
   Options& options = command.runs(run);
   command.argument("NODE", "The node", into(options.hold.node));
@@ -37,16 +61,22 @@ Options& add_verb(Command& command, int (*run)(const Options&)) {
 }  // namespace
 
 void add_node(Command& root) {
-  Command& node = root.subcommand("node", "Take a node out of service, or put it back");
+  Command& node = root.subcommand("node", "Take a node out of service, put it back, or label it");
   for (const auto& [kind, summary] :
        {std::pair(HoldKind::cordon, "Give it no new job"),
-        std::pair(HoldKind::drain, "Give it no new job, and have its jobs save and move")}) {
+        std::pair(HoldKind::drain, "Give it no new job, and have its jobs save and move"),
+        std::pair(HoldKind::reserve, "Keep it as a spare, for jobs that must move")}) {
     Command& command = node.subcommand(std::string(name_of(kind)), summary);
     Options& options = add_verb(command, hold_node);
     options.hold.kind = kind;
     command.option("--reason", "TEXT", "Shown beside the node", into(options.hold.reason));
   }
-  Command& command = node.subcommand("release", "Lift a cordon or a drain");
+  {
+    Command& command = node.subcommand("label", "Set or remove the labels that node selectors match");
+    LabelNode& change = add_verb(command, label).labels;
+    command.repeated("LABEL", "", "KEY=VALUE sets one, and KEY- takes one away", into_labels(change));
+  }
+  Command& command = node.subcommand("release", "Lift a cordon, a drain or a reservation");
   Options& options = add_verb(command, release);
   command.option("--chip", "N", "Instead, return this isolated chip to service",
                  into(options.chip, parse_chip));

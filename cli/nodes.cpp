@@ -2,7 +2,7 @@
 
 #include "cli/cluster.h"
 #include "cli/commands.h"
-#include "cli/report.h"
+#include "cli/node_page.h"
 
 namespace npuward {
 namespace {
@@ -13,27 +13,29 @@ struct Options : ClusterOptions {
 
 std::string explain(const NodeView& node) {
   std::string text = node.observed ? "observe mode; " : "";
-  if (const auto& hold = node.hold) {
-    text += fmt::format("{} by {}{}; ", hold->kind == HoldKind::cordon ? "cordoned" : "drained", hold->by,
-                        hold->reason.empty() ? "" : " (" + hold->reason + ')');
-  }
-  return text + node.reason;
+  if (node.hold) text += describe_hold(node) + "; ";
+  return node.reason.empty() ? text.substr(0, text.rfind("; ")) : text + node.reason;
 }
 
 void fill(Page& page, const std::vector<NodeView>& nodes) {
   if (nodes.empty()) return page.paragraph("No nodes.");
+  const bool shows_labels = verbosity() >= Verbosity::verbose;
+  std::vector<std::string_view> header{"NAME",      "STATE", "CAPACITY", "ALLOCATABLE",
+                                       "ALLOCATED", "JOBS",  "REASON"};
+  if (shows_labels) header.emplace_back("LABELS");
   std::vector<Row> rows;
   rows.reserve(nodes.size());
   for (const NodeView& node : nodes) {
     rows.push_back({node.name, state_cell(node.state), node.capacity, node.allocatable, node.allocated,
                     fmt::to_string(fmt::join(node.jobs, ",")), explain(node)});
+    if (shows_labels) rows.back().emplace_back(as_pairs(node.labels));
   }
-  page.table({"NAME", "STATE", "CAPACITY", "ALLOCATABLE", "ALLOCATED", "JOBS", "REASON"}, std::move(rows));
+  page.table(header, std::move(rows));
 }
 
 int list_nodes(const Options& options) {
   const NodeList list = Cluster(options).ask(ListNodes{});
-  report(options.format, list.nodes, fill);
+  report_list(options.format, list.nodes, fill);
   if (!list.breaker.reason.empty()) {
     print_warnings({"the breaker holds evictions until `npuward breaker resume`: " + list.breaker.reason});
   }

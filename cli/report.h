@@ -7,6 +7,7 @@
 
 #include "cli/command_line.h"
 #include "cli/terminal.h"
+#include "cli/verbosity.h"
 #include "recovery/api.h"
 
 namespace npuward {
@@ -29,8 +30,11 @@ struct Validation {
   std::vector<Role> roles;
   JobPolicy policy;
   std::vector<std::string> warnings;
+  JobKind kind = JobKind::ascend_job;
+  Topology topology;
+  BatchOptions batch;
   NPUWARD_RECORD(Validation, name, project, framework, replicas, npus, sub_healthy_strategy, recover_strategy,
-                 fault_scheduling, fault_retry_times, roles, policy, warnings)
+                 fault_scheduling, fault_retry_times, roles, policy, warnings, kind, topology, batch)
 };
 
 struct Submission {
@@ -38,6 +42,19 @@ struct Submission {
   std::string project;
   std::vector<std::string> warnings;
   NPUWARD_RECORD(Submission, name, project, warnings)
+};
+
+struct NodeDescription {
+  NodeView node;
+  std::vector<ClusterEvent> events;
+  NPUWARD_RECORD(NodeDescription, node, events)
+};
+
+struct ProjectDescription {
+  ProjectView project;
+  std::vector<JobSummary> jobs;
+  std::vector<ClusterEvent> events;
+  NPUWARD_RECORD(ProjectDescription, project, jobs, events)
 };
 
 // Defined, for the types that commands report, in report_data.cpp: the one file here with config/json.h.
@@ -53,11 +70,29 @@ void report(Format format, const Data& data, Fill fill) {
   print_text(page.text());
 }
 
+// Under --quiet, the table form is the names alone.
+template <class View, class Fill>
+void report_list(Format format, const std::vector<View>& views, Fill fill) {
+  report(format, views, [&](Page& page, const std::vector<View>&) {
+    if (!is_quiet()) return fill(page, views);
+    for (const View& view : views) page.paragraph(view.name);
+  });
+}
+
 void report_done(Format format, const Done& done);
 
 Cell state_cell(JobState state);
 Cell state_cell(NodeState state);
-// How long ago, to the second: "3m 20s".
+Time wall_time();
+// "3m 20s"
+std::string whole_seconds(Duration duration);
 std::string age_of(Time time);
+std::string date_and_age(Time time);
+// "01-31 09:15:00.250"
+std::string clock_time(Time time);
+// "a=1, b=2"
+std::string as_pairs(const std::map<std::string, std::string>& pairs);
+// Quoted if a shell would need it so.
+std::string shell_word(const std::string& text);
 
 }  // namespace npuward

@@ -9,13 +9,31 @@ namespace npuward {
 namespace {
 
 // Scripts read a job's state and generation beside its pods, not under "summary".
-Json document_of(const JobDetail& job) {
-  Json flat = as_json(job.summary);
-  Json rest = as_json(job);
-  rest.erase("summary");
-  flat.update(rest);
+Json flattened(Json whole, const char* part) {
+  Json flat = std::move(whole[part]);
+  whole.erase(part);
+  flat.update(whole);
   return flat;
 }
+
+Json document_of(const JobDetail& job) { return flattened(as_json(job), "summary"); }
+Json document_of(const ClusterEvent& event) { return flattened(as_json(event), "event"); }
+
+Json document_of(const std::vector<ClusterEvent>& events) {
+  Json list = Json::array();
+  for (const ClusterEvent& event : events) list.push_back(document_of(event));
+  return list;
+}
+
+template <class Report>
+Json with_events(const Report& report, const char* part) {
+  Json flat = flattened(as_json(report), part);
+  flat["events"] = document_of(report.events);
+  return flat;
+}
+
+Json document_of(const NodeDescription& report) { return with_events(report, "node"); }
+Json document_of(const ProjectDescription& report) { return with_events(report, "project"); }
 
 template <class Data>
 Json document_of(const Data& data) {
@@ -72,14 +90,22 @@ std::string as_data(Format format, const Data& data) {
 }
 
 template std::string as_data(Format, const BreakerView&);
+template std::string as_data(Format, const ClusterEvent&);
 template std::string as_data(Format, const Done&);
+template std::string as_data(Format, const NodeDescription&);
+template std::string as_data(Format, const ProjectDescription&);
+template std::string as_data(Format, const Reply&);
+template std::string as_data(Format, const Request&);
 template std::string as_data(Format, const JobDetail&);
 template std::string as_data(Format, const JobSummary&);
 template std::string as_data(Format, const NodeHealth&);
 template std::string as_data(Format, const SandboxView&);
 template std::string as_data(Format, const Submission&);
 template std::string as_data(Format, const Validation&);
+template std::string as_data(Format, const std::vector<ClusterEvent>&);
 template std::string as_data(Format, const std::vector<JobSummary>&);
+template std::string as_data(Format, const std::vector<ProjectView>&);
+template std::string as_data(Format, const std::vector<SecretView>&);
 template std::string as_data(Format, const std::vector<NodeView>&);
 
 }  // namespace npuward

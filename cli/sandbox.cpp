@@ -21,20 +21,11 @@ struct Options {
   Format format = Format::table;
 };
 
-std::string shell_word(const std::string& text) {
-  const auto is_plain = [](unsigned char c) {
-    return std::isalnum(c) != 0 || c == '/' || c == '.' || c == '_' || c == '-';
-  };
-  if (std::ranges::all_of(text, is_plain)) return text;
-  std::string word = "'";
-  for (const char letter : text) word += letter == '\'' ? std::string(R"('\'')") : std::string(1, letter);
-  return word + "'";
-}
-
 int up(const Options& options) {
   const Sandbox sandbox = or_exit(exit_usage, Sandbox::open_or_create(options.directory, options.wish));
   const SandboxView view = or_exit(exit_failure, sandbox.up());
   report(options.format, view, [&](Page& page, const SandboxView&) {
+    if (is_quiet()) return page.paragraph(view.config);
     page.paragraph(
         fmt::format("The sandbox is up. Nodes: {}. Simulated NPUs on each: {}.", view.nodes, view.chips));
     if (view.started.empty()) page.paragraph("Everything was running already.");

@@ -8,6 +8,7 @@
 #include <cstdlib>
 
 #include "cli/command_line.h"
+#include "cli/verbosity.h"
 #include "daemon/io/files.h"
 #include "health/text.h"
 
@@ -34,11 +35,6 @@ bool starts_with_c1(std::string_view text) {
 std::size_t width_of(const std::string& text) {
   const std::size_t most = 2 * text.size();
   return most - (fmt::formatted_size("{:<{}}", text, most) - text.size());
-}
-
-void print_to_standard_error(std::string_view label, std::string_view text) {
-  // There is nowhere left to report a failure.
-  std::ignore = write_all(STDERR_FILENO, fmt::format("{}: {}\n", label, without_controls(text)));
 }
 
 }  // namespace
@@ -132,9 +128,15 @@ void Page::fields(std::vector<Row> rows, int indent) {
 
 void print_text(std::string_view text) { or_exit(exit_failure, write_all(STDOUT_FILENO, text)); }
 
+void print_to_standard_error(std::string_view label, std::string_view text) {
+  // There is nowhere left to report a failure.
+  std::ignore = write_all(STDERR_FILENO, fmt::format("{}: {}\n", label, without_controls(text)));
+}
+
 void print_error(std::string_view reason) { print_to_standard_error("npuward", reason); }
 
 void print_warnings(const std::vector<std::string>& warnings) {
+  if (is_quiet()) return;
   for (const std::string& warning : warnings) print_to_standard_error("warning", warning);
 }
 

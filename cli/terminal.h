@@ -39,12 +39,13 @@ class Page {
   void table(const std::vector<std::string_view>& header, std::vector<Row> rows, int indent = 0);
   // Names and values. Those with an empty value are left out.
   void fields(std::vector<Row> rows, int indent = 0);
+  // Rows as they are, in columns.
+  void align(const std::vector<Row>& rows, int indent = 0);
   void blank_line() { text_ += '\n'; }
 
   [[nodiscard]] const std::string& text() const { return text_; }
 
  private:
-  void align(const std::vector<Row>& rows, int indent);
   void append(const Cell& cell);
 
   bool colour_;
@@ -54,7 +55,8 @@ class Page {
 // To standard output, as it is, and at once.
 void print_text(std::string_view text);
 // These go to standard error.
+void print_to_standard_error(std::string_view label, std::string_view text);
 void print_error(std::string_view reason);
-void print_warnings(const std::vector<std::string>& warnings);
+void print_warnings(const std::vector<std::string>& warnings);  // Not under --quiet.
 
 }  // namespace npuward

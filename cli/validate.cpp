@@ -1,5 +1,3 @@
-#include <fmt/format.h>
-
 #include "cli/commands.h"
 #include "cli/job_page.h"
 #include "cli/report.h"
@@ -14,24 +12,22 @@ struct Options {
 };
 
 void fill(Page& page, const Validation& job) {
+  if (is_quiet()) return;
   page.fields({{"Name", job.name},
                {"Project", job.project},
+               {"Kind", name_of(job.kind)},
                {"Framework", name_of(job.framework)},
                {"Replicas", job.replicas},
                {"NPUs", job.npus}});
-  std::vector<Row> roles;
-  for (const Role& role : job.roles) {
-    roles.push_back({role.name, role.replicas, role.npus, fmt::to_string(fmt::join(role.command, " "))});
-  }
-  page.heading("Roles");
-  page.table({"ROLE", "REPLICAS", "NPUS EACH", "COMMAND"}, std::move(roles), 2);
   add_policy(page, job.policy);
+  add_compute(page, job.roles, job.topology, job.batch);
+  add_containers(page, job.roles, job.batch);
   if (!job.warnings.empty()) page.heading("Warnings");
-  for (const std::string& warning : job.warnings) page.paragraph(warning, 2);
+  for (const std::string& warning : job.warnings) page.paragraph(warning, section_indent);
 }
 
 int validate(const Options& options) {
-  const auto [spec, names_project, warnings] = or_exit(exit_usage, load_job_file(options.file));
+  const auto [spec, names_project, warnings, obstacle] = or_exit(exit_usage, load_job_file(options.file));
   report(options.format,
          Validation{.name = spec.name,
                     .project = spec.project,
@@ -44,7 +40,10 @@ int validate(const Options& options) {
                     .fault_retry_times = spec.policy.fault_retry_times,
                     .roles = spec.roles,
                     .policy = spec.policy,
-                    .warnings = warnings},
+                    .warnings = warnings,
+                    .kind = spec.kind,
+                    .topology = spec.topology,
+                    .batch = spec.batch},
          fill);
   return 0;
 }
@@ -54,7 +53,7 @@ int validate(const Options& options) {
 void add_validate(Command& root) {
   Command& command = root.subcommand("validate", "Check a job file, and show how it is understood");
   Options& options = command.runs(validate);
-  command.argument("FILE", "An AscendJob, as YAML or JSON; - is standard input",
+  command.argument("FILE", "An AscendJob, Volcano Job or Deployment, as YAML or JSON; - is standard input",
                    into(options.file, parse_input_file));
   add_format_flag(command, options.format);
 }

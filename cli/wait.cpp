@@ -35,6 +35,7 @@ int wait_for_job(const Options& options) {
     job = cluster.ask(question);
   }
   report(options.format, job.summary, [&](Page& page, const JobSummary& summary) {
+    if (is_quiet()) return;
     if (has_ended(summary.state)) page.paragraph(summary.name + " " + describe_state(summary));
     // An earlier incident that the job got over is not why it failed.
     if (!job.incidents.empty() && job.incidents.back().outcome == IncidentOutcome::failed)

@@ -63,7 +63,10 @@ def on_terminal(cluster, *arguments, typed=""):
     [
         ("", "Usage: npuward"),
         ("sbmit", 'did you mean "submit"?'),
-        ("wait", "NAME is required"),
+        ("wait", "JOB is required"),
+        ("describe job", "either a job's name or --uuid"),
+        ("node label n rack", "neither KEY=VALUE nor KEY-"),
+        ("project set nlp --quota lots", "or use none"),
         ("wait a --timeout soon", "not a duration"),
         ("nodes -o xml", "not one of table, json, yaml"),
         ("nodes", "no cluster is configured"),
@@ -85,9 +88,10 @@ def test_a_usage_error_exits_64_and_names_the_cause(tmp_path, arguments, complai
 def test_the_documented_job_file_validates():
     example = re.search(r"```yaml\n(.*?)```", (REPOSITORY / "docs/jobs.md").read_text(), re.DOTALL)[1]
     report = json.loads(npuward("validate", "-", "-o", "json", input=example).stdout)
-    del report["roles"], report["policy"]
+    del report["roles"], report["policy"], report["topology"], report["batch"]
     assert report == {
         "name": "bert",
+        "kind": "AscendJob",
         "project": "default",
         "framework": "pytorch",
         "replicas": 2,
@@ -98,6 +102,84 @@ def test_the_documented_job_file_validates():
         "faultRetryTimes": 3,
         "warnings": [],
     }
+
+
+def test_a_job_with_no_command_validates_and_cannot_be_submitted():
+    job = json.dumps(ascend_job("bare", []))
+    assert "a command is needed" in npuward("validate", "-", input=job).stdout
+    assert npuward("validate", "-", "--quiet", input=job).stdout == ""
+    result = npuward("submit", "-", input=job)
+    assert (result.returncode, "a command is needed" in result.stderr) == (64, True)
+
+
+def test_describe_events_and_completion_tell_of_a_job_and_its_node(sandbox, tmp_path):
+    cluster = sandbox(nodes=2)
+    cluster.cli("node", "label", "node-2", "rack=a", "row=1")
+    cluster.cli("node", "label", "node-2", "row-")
+    with in_background(cluster, "events", "-f", "--reason", "submitted") as follower:
+        start(cluster, "pair", UNTIL_RELEASED, replicas=2)
+        assert "default/pair" in follower.stdout.readline()
+
+    page = cluster.cli("describe", "job", "--uuid", cluster.describe("pair")["uuid"], "--pod-limit", 1).stdout
+    assert re.findall(r"^\w+$", page, re.MULTILINE) == ["Policy", "Compute", "Pods", "Networks", "Events"]
+    assert "1 more: --pod-limit" in page
+    page = cluster.cli("describe", "job", "pair", "--containers", "--events=false").stdout
+    assert (UNTIL_RELEASED in page, "Events" in page) == (True, False)
+    assert cluster.cli("describe", "job", "pair", "-q").stdout == "Running\n"
+    assert cluster.cli("nodes", "--quiet").stdout == "node-1\nnode-2\n"
+    assert "listJobs was answered in" in cluster.cli("jobs", "--verbose").stderr
+
+    events = json.loads(cluster.cli("events", "--job", "pair", "--limit", 1, "-o", "json").stdout)
+    assert [event["message"] for event in events] == [cluster.describe("pair")["events"][-1]["message"]]
+
+    cluster.cli("node", "reserve", "node-2", "--reason", "spare")
+    assert re.search(r"Hold: +reserved by \S+ \(spare\)", cluster.cli("describe", "node", "node-2").stdout)
+    labels = json.loads(cluster.cli("describe", "node", "node-2", "-o", "json").stdout)["labels"]
+    assert (labels["rack"], "row" in labels) == ("a", False)
+    assert 'did you mean "node-1"?' in cluster.cli("describe", "node", "node1", check=False).stderr
+
+    press_tab = 'COMP_WORDS=("$0" logs pa); COMP_CWORD=2; _npuward "$0"; echo "${COMPREPLY[@]}"'
+    script = cluster.cli("completion", "bash").stdout + press_tab
+    assert subprocess.check_output(["bash", "-c", script, NPUWARD], env=cluster.environment) == b"pair\n"
+
+
+def test_a_projects_secret_reaches_its_job_and_no_report(sandbox, tmp_path):
+    cluster = sandbox()
+    cluster.cli("project", "set", "nlp", "--quota", 4, "--add-member", "ann,bob", "--add-member", "cy")
+    assert re.search(r"nlp +4 +0 +0 +ann, bob, cy", cluster.cli("project", "list").stdout)
+    cluster.cli("config", "project", "vision")
+    cluster.cli("config", "project", "nlp")
+    assert cluster.cli("config", "project").stdout == "nlp\n"
+
+    (tmp_path / "pem").write_text("hush-file\r\n")
+    arguments = ["secret", "set", "hub", "A", "B=hush=typed", "--from-file", "C=pem", "--debug"]
+    stored = npuward(*arguments, input="hush-piped\n", env=cluster.environment, cwd=tmp_path)
+    assert "setSecret" in stored.stderr
+    job = shell_job("reader", 'echo "$A $B $C" > seen')
+    container = job["spec"]["replicaSpecs"]["Master"]["template"]["spec"]["containers"][0]
+    container["env"] = [{"name": k, "valueFrom": {"secretKeyRef": {"name": "hub", "key": k}}} for k in "ABC"]
+    cluster.submit(job)
+    cluster.cli("wait", "reader")
+    assert (tmp_path / "seen").read_text() == "hush-piped hush=typed hush-file\n"
+
+    reports = [stored] + [
+        cluster.cli(*words.split(), "--debug", check=False)
+        for words in (
+            "secret list",
+            "describe project",
+            "describe job reader --containers",
+            "events",
+            "secret set A=hush",
+            "secret set hub --from-literal=A=hush",
+        )
+    ]
+    assert [report.args for report in reports if "hush" in report.stdout + report.stderr] == []
+    assert re.search(r"hub +A, B, C\n.*reader +nlp", reports[2].stdout, re.DOTALL)
+
+    assert "--force" in cluster.cli("project", "delete", "nlp", check=False).stderr
+    cluster.cli("secret", "delete", "hub")
+    cluster.cli("project", "delete", "nlp")
+    assert json.loads(cluster.cli("describe", "project", "-o", "json").stdout)["quota"] is None
 
 
 def test_keygen_writes_a_private_file_once(tmp_path):

@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 
+#include "cli/completion.h"
 #include "cli/job_page.h"
 #include "cli/report.h"
 #include "config/yaml_file.h"
@@ -56,6 +57,32 @@ TEST(JobPage, ExplainsAnIncident) {
                                  HasSubstr("stop 1.5 s, start 20 ms (1.52 s in all)"),
                                  HasSubstr("4     n1    77   saved    1.25 s"),
                                  HasSubstr("    Traceback:\n      boom\\x1bc")));
+}
+
+TEST(JobPage, KeepsTheFirstPodsAndTheNewestEventsAndSaysHowManyAreHidden) {
+  JobDetail job = moved_job();
+  job.pods = {{.node = "first"}, {.node = "second"}, {.node = "third"}};
+  job.events = {{.message = "older"}, {.message = "newer"}};
+  Page page(false);
+  add_job(page, job, {.general = false, .incidents = false, .pod_limit = 1, .event_limit = 1});
+  EXPECT_THAT(
+      page.text(),
+      AllOf(HasSubstr("first"), Not(HasSubstr("second")), HasSubstr("2 more: --pod-limit"),
+            HasSubstr("newer"), Not(HasSubstr("older")), Not(HasSubstr("Incident")), Not(HasSubstr("UUID"))));
+}
+
+TEST(Completion, FollowsTheCommandTree) {
+  Command root("tool", "");
+  Command& command = root.subcommand("node", "Nodes").subcommand("drain", "Empty it");
+  Format format = Format::table;
+  add_format_flag(command, format);
+  using testing::ElementsAre;
+  EXPECT_THAT(completions(root, {""}), ElementsAre("node\tNodes"));
+  EXPECT_THAT(completions(root, {"-q", "node", "d"}), ElementsAre("drain\tEmpty it"));
+  EXPECT_THAT(completions(root, {"node", "drain", "--o"}), ElementsAre(testing::StartsWith("--output\t")));
+  EXPECT_THAT(completions(root, {"node", "drain", "-o", "j"}), ElementsAre("json"));
+  EXPECT_THAT(completions(root, {"node", "drain", "--output", "=", "y"}), ElementsAre("yaml"));
+  EXPECT_THAT(completions(root, {"node", "drain", "-o", "json", ""}), ElementsAre());
 }
 
 TEST(JobData, IsFlatAndReadsBackInBothFormats) {
