@@ -209,7 +209,7 @@ def _chores(offers: Sequence[Offer], held: Header) -> list[Chore]:
             step=held.step,
             world=held.world,
             replicated=replicated,
-            sharded=[name for name in versions if len(versions[name]) > 1 or name not in replicated],
+            sharded=[name for name in sorted(versions) if len(versions[name]) > 1 or name not in replicated],
             assemblies=involved[offer.member],
             writes=writes[offer.member],
             commits=committers[offer.directory] == offer.member,
