@@ -5,11 +5,11 @@ namespace npuward {
 namespace {
 
 struct Options {
-  std::string config = "/etc/npuward/agent.yaml";
+  std::string config{usual_agent_settings};
 };
 
 int serve(const Options& options) {
-  or_exit(exit_failure, run_agent(or_exit(exit_usage, load_agent_settings(options.config))));
+  or_exit(exit_failure, run_agent(or_exit(exit_usage, load_agent_settings(options.config)), options.config));
   return 0;
 }
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "cli/explain.h"
 #include "cli/report.h"
 #include "config/json.h"
 #include "config/yaml_file.h"
@@ -92,6 +93,7 @@ std::string as_data(Format format, const Data& data) {
 template std::string as_data(Format, const BreakerView&);
 template std::string as_data(Format, const ClusterEvent&);
 template std::string as_data(Format, const Done&);
+template std::string as_data(Format, const Explanation&);
 template std::string as_data(Format, const NodeDescription&);
 template std::string as_data(Format, const ProjectDescription&);
 template std::string as_data(Format, const Reply&);

@@ -4,10 +4,9 @@
 
 #include <array>
 #include <climits>
-#include <cstdlib>
 
+#include "config/settings_fields.h"
 #include "config/text.h"
-#include "config/yaml_file.h"
 
 namespace npuward {
 namespace {
@@ -19,20 +18,6 @@ constexpr std::string_view z85_alphabet =
     "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ.-:+=^!/*?&<>()[]{}@%$#";
 constexpr std::string_view default_port = "7420";
 constexpr int highest_port = 65535;
-constexpr Duration shortest_wait = 10ms;
-
-std::string read_word(const Field& field) {
-  std::string word = field.word();
-  if (word.empty()) field.reject("a value is needed");
-  return word;
-}
-
-fs::path read_path(const Field& field, const fs::path& file) {
-  const std::string path = read_word(field);
-  const char* home = std::getenv("HOME");
-  if (path.starts_with("~/") && home != nullptr) return fs::path(home) / path.substr(2);
-  return fs::absolute(file).parent_path() / path;
-}
 
 std::string read_public_key(const Field& field) {
   std::string key = field.word();
@@ -68,10 +53,7 @@ ControllerLink read_link(const Field& root, const fs::path& file) {
 
 ProbeSettings read_probe(const Field& probe, const fs::path& file) {
   ProbeSettings settings;
-  if (const Field program = probe["npuSmi"]) {
-    settings.npu_smi = program.word();
-    if (settings.npu_smi.find('/') != std::string::npos) settings.npu_smi = read_path(program, file);
-  }
+  if (const Field program = probe["npuSmi"]) settings.npu_smi = read_program(program, file);
   if (const Field interval = probe["interval"]) settings.interval = interval.duration(shortest_wait);
   if (const Field timeout = probe["timeout"]) settings.timeout = timeout.duration(shortest_wait);
   return settings;
@@ -119,6 +101,7 @@ void read_agent(const Field& root, const fs::path& file, AgentSettings& settings
   settings.address = root["address"] ? read_word(root["address"]) : settings.node;
   if (const Field directory = root["stateDirectory"]) settings.state_directory = read_path(directory, file);
   settings.probe = read_probe(root["probe"], file);
+  settings.health = read_health_settings(root, file, settings.state_directory);
   settings.link = read_link(root, file);
 }
 

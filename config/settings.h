@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "config/health_settings.h"
 #include "config/record.h"
 #include "config/result.h"
 #include "config/time.h"
@@ -24,12 +25,15 @@ struct ProbeSettings {
   Duration timeout = 20s;  // For each call.
 };
 
+inline constexpr std::string_view usual_agent_settings = "/etc/npuward/agent.yaml";
+
 struct AgentSettings {
   std::string node;     // The host name by default.
   std::string address;  // Where other nodes' ranks reach this one. `node` by default.
   std::filesystem::path state_directory = "/var/lib/npuward/agent";
   ControllerLink link;
   ProbeSettings probe;
+  HealthSettings health;
 };
 
 enum class Access { viewer, user, cluster_operator, node };

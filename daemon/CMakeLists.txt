@@ -9,6 +9,10 @@ target_link_libraries(npuward-launcher $<TARGET_FILE:npuward_daemon> $<TARGET_FI
 add_dependencies(npuward-launcher npuward_daemon)
 target_link_options(npuward-launcher PRIVATE -static -s)
 
+add_executable(npuward-sensor agent/sensor/main.cpp)
+target_link_libraries(npuward-sensor ${CMAKE_DL_LIBS})
+target_link_options(npuward-sensor PRIVATE -Wl,--as-needed)
+
 # The launcher finds the Python package here, beside its own folder.
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/npuward/python)
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/python/npuward ${PROJECT_BINARY_DIR}/share/npuward/python/npuward SYMBOLIC)

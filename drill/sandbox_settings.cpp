@@ -41,6 +41,15 @@ keyFile: key
 {link}probe:
   npuSmi: ./npu-smi
   interval: 500ms
+# A simulated node reads nothing of the machine that it runs on.
+events:
+  library: ""  # ./libdcmi.so is the simulated one.
+network:
+  hccnTool: ./hccn_tool
+  conf: ./hccn.conf
+host:
+  kernelLog: ""
+  disks: []
 )";
 
 Result<int> find_free_port() {

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <functional>
@@ -23,6 +24,11 @@ fs::path state_file(const fs::path& directory) { return directory / "npus.json";
 
 Result<> save(const fs::path& directory, const SimulatedNpus& npus) {
   return replace_file(state_file(directory), as_json(npus).dump(2) + '\n');
+}
+
+void link_to(const fs::path& target, const fs::path& link) {
+  if (fs::is_symlink(link) && fs::read_symlink(link) != target) fs::remove(link);
+  if (!fs::is_symlink(link)) fs::create_symlink(target, link);
 }
 
 // Changes the state under a lock, so that two drills at once both take effect.
@@ -48,17 +54,24 @@ Result<> create_simulated_npus(const fs::path& directory, int chips) {
     return fail(fmt::format("a simulated node has 1 to {} chips, not {}", chips_max, chips));
   }
   const fs::path program = program_directory() / "npuward-sim-smi";
-  const fs::path link = directory / "npu-smi";
   try {
     if (!fs::exists(program)) return fail("the NPU simulator is missing: " + program.string());
     fs::create_directories(directory);
-    if (fs::is_symlink(link) && fs::read_symlink(link) != program) fs::remove(link);
-    if (!fs::is_symlink(link)) fs::create_symlink(program, link);
+    link_to(program, directory / "npu-smi");
+    link_to(program, directory / "hccn_tool");
+    link_to(program_directory() / "npuward-sim-dcmi.so", directory / "libdcmi.so");
+    ::mkfifo((directory / "dcmi-events").c_str(), S_IRUSR | S_IWUSR);
     if (fs::exists(state_file(directory))) return {};
   } catch (const fs::filesystem_error& error) {
-    return fail_errno("cannot create " + link.string(), error.code().value());
+    return fail_errno("cannot create " + error.path1().string(), error.code().value());
   }
-  return save(directory, {.chips = std::vector<SimulatedChip>(chips)});
+  std::string ports;
+  for (int port = 0; port < chips; ++port) {
+    ports += fmt::format("address_{0}=192.0.2.{1}\nnetdetect_{0}=192.0.2.254\n", port, port + 1);
+  }
+  return replace_file(directory / "hccn.conf", ports, 0644, Durability::none).and_then([&] {
+    return save(directory, {.chips = std::vector<SimulatedChip>(chips)});
+  });
 }
 
 Result<SimulatedNpus> load_simulated_npus(const fs::path& directory) {
@@ -87,6 +100,14 @@ Result<> show_simulated_fault(const fs::path& directory, LogicId chip, std::stri
   return edit(directory, chip, [&](SimulatedNpus& npus) {
     auto& codes = npus.chips[static_cast<std::size_t>(chip)].codes;
     if (std::ranges::count(codes, code) == 0) codes.push_back(std::move(code));
+  });
+}
+
+Result<> reset_simulated_chip(const fs::path& directory, LogicId chip) {
+  return edit(directory, chip, [&](SimulatedNpus& npus) {
+    SimulatedChip& target = npus.chips[static_cast<std::size_t>(chip)];
+    ++target.resets;
+    if (!target.survives_reset) target.codes.clear();
   });
 }
 

@@ -55,7 +55,9 @@ std::string table(const Cards& cards) {
   output += rule('-') + row("NPU     Chip", "Process id", "Process name             | Process memory(MB)");
   output += rule('=');
   for (const auto& [card, chip] : cards) {
-    output += wide_row(fmt::format("No running processes found in NPU {}", card)) + rule('=');
+    output += chip.busy ? row(fmt::format("{:<8}0", card), "4242", "python                   | 1024")
+                        : wide_row(fmt::format("No running processes found in NPU {}", card));
+    output += rule('=');
   }
   return output;
 }
@@ -92,8 +94,21 @@ std::string health_report(const SimulatedChip& chip) {
   return output;
 }
 
+std::string ecc_report(const SimulatedChip& chip) {
+  return field("HBM Single Bit Aggregate Total Err Cnt", chip.corrected_errors) +
+         field("HBM Single Bit Isolated Pages Count", chip.retired_pages) +
+         field("HBM Double Bit Isolated Pages Count", 0) + field("Chip ID", 0);
+}
+
+std::string hccs_report(const SimulatedChip& chip) {
+  std::string lanes;
+  for (int lane = 0; lane < 28; ++lane)
+    lanes += std::string(lane < chip.lanes_lost ? "0" : "1") + (lane % 4 == 3 ? "  " : "");
+  return field("hccs health status", "OK") + field("hccs link lane list", '[' + lanes + ']');
+}
+
 SimulatedAnswer refusal(std::string_view complaint) {
-  return {fmt::format("{}\nUsage: npu-smi info [-m | -l | -t health -i CARD -c CHIP]\n", complaint),
+  return {fmt::format("{}\nUsage: npu-smi info [-m | -l | -t health|ecc|hccs -i CARD -c CHIP]\n", complaint),
           status_bad_argument};
 }
 
@@ -102,22 +117,29 @@ SimulatedAnswer answer_query(const Cards& cards, const std::vector<std::string>&
     const auto found = std::ranges::find(arguments, flag);
     return arguments.end() - found < 2 ? std::string() : *(found + 1);
   };
-  if (option("-t") != "health") return refusal("The simulator does not answer this query.");
   const auto card = cards.find(text::number(option("-i")).value_or(-1));
   if (card == cards.end()) return refusal("Invalid card id.\nError parameter of -i");
   if (!option("-c").empty() && option("-c") != "0") return refusal("Error parameter of -c");
-  return {health_report(card->second)};
+  const std::string query = arguments[0] + ' ' + option("-t");
+  if (query == "info health") return {health_report(card->second)};
+  if (query == "info ecc") return {ecc_report(card->second)};
+  if (query == "info hccs") return {hccs_report(card->second)};
+  if (query == "set reset") return {.output = field("Status", "OK"), .resets = LogicId{card->first}};
+  return refusal("The simulator does not answer this query.");
 }
 
 }  // namespace
 
 SimulatedAnswer answer_as_npu_smi(const SimulatedNpus& npus, const std::vector<std::string>& arguments) {
   if (npus.error) return {*npus.error + '\n', status_internal_error};
-  if (arguments.empty() || arguments[0] != "info") return refusal("The simulator answers only info.");
+  if (arguments.empty() || (arguments[0] != "info" && arguments[0] != "set")) {
+    return refusal("The simulator answers only info and set.");
+  }
   Cards cards;
   for (std::size_t card = 0; card < npus.chips.size(); ++card) {
     if (!npus.chips[card].missing) cards.emplace(card, npus.chips[card]);
   }
+  if (arguments[0] == "set") return answer_query(cards, arguments);
   if (arguments.size() == 1) return {table(cards)};
   if (arguments[1] == "-m") return {mapping(cards)};
   if (arguments[1] == "-l") return {card_list(cards)};

@@ -2,9 +2,9 @@
 
 #include <fmt/format.h>
 
-#include <cstdint>
 #include <map>
 
+#include "config/fault_rules.h"
 #include "health/text.h"
 
 namespace npuward {
@@ -20,36 +20,31 @@ struct Entry {
   std::string_view meaning;
 };
 
-// A few codes have nine digits.
-std::optional<std::uint64_t> value_of(std::string_view code) { return text::number<std::uint64_t>(code, 16); }
-
 const Entry* find_entry(std::string_view code) {
   static const auto entries = [] {
-    std::map<std::uint64_t, Entry> by_value;
+    std::map<CodeValue, Entry> by_value;
     for (const auto line : text::lines(shipped_catalog)) {
       auto fields = text::split(line, '\t');
       fields.resize(3);
-      const auto value = value_of(fields[0]);
+      const auto value = code_value(fields[0]);
       const auto level = named<FaultLevel>(fields[1]);
       if (value && level) by_value.emplace(*value, Entry{fields[0], *level, fields[2]});
     }
     return by_value;
   }();
-  const auto found = entries.find(value_of(code).value_or(0));
+  const auto found = entries.find(code_value(code).value_or(0));
   return found == entries.end() ? nullptr : &found->second;
 }
 
 }  // namespace
 
 Result<std::string> parse_fault_code(std::string_view text) {
-  std::string_view digits = text::trim(text);
-  if (digits.starts_with("0x") || digits.starts_with("0X")) digits.remove_prefix(2);
-  const auto value = value_of(digits);
-  if (!value || *value == 0) {
+  const auto value = code_value(text);
+  if (!value) {
     return fail(
         fmt::format("\"{}\" is not a fault code; write it in hex, like 80E20207", text::printable(text)));
   }
-  const Entry* entry = find_entry(digits);
+  const Entry* entry = find_entry(text);
   return entry != nullptr ? std::string(entry->code) : fmt::format("{:08X}", *value);
 }
 

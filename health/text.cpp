@@ -44,6 +44,23 @@ bool contains(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
 }
 
+std::vector<std::pair<std::string_view, std::string_view>> fields(std::string_view text) {
+  std::vector<std::pair<std::string_view, std::string_view>> found;
+  for (const std::string_view line : lines(text.substr(0, text.rfind('\n') + 1))) {
+    const auto colon = line.find(':');
+    if (colon != std::string_view::npos)
+      found.emplace_back(trim(line.substr(0, colon)), trim(line.substr(colon + 1)));
+  }
+  return found;
+}
+
+std::string_view field(std::string_view text, std::string_view key) {
+  for (const auto& [name, value] : fields(text)) {
+    if (name == key) return value;
+  }
+  return {};
+}
+
 std::string printable(std::string_view text) {
   constexpr std::size_t length_max = 200;
   std::string line = fmt::to_string(fmt::join(words(text), " "));

@@ -22,6 +22,11 @@ std::vector<std::string_view> words(std::string_view text, std::string_view sepa
 std::string_view span(std::string_view first, std::string_view last);
 bool contains(std::string_view text, std::string_view part);
 
+// The "key : value" lines, trimmed. One that lacks its line end may have been cut short, and is left out.
+std::vector<std::pair<std::string_view, std::string_view>> fields(std::string_view text);
+// The first such value, or nothing.
+std::string_view field(std::string_view text, std::string_view key);
+
 // One short line of ASCII. A broken tool may print anything, and its words end up in JSON and on terminals.
 std::string printable(std::string_view text);
 

@@ -16,6 +16,7 @@ struct ToolOutcome {
   std::string detail;  // Unless it succeeded: "exit status 187", "gave no answer within 20 s".
   std::string output;
   std::string errors;
+  std::optional<int> exit_status;  // Only if it failed by itself, and not of a signal.
 };
 
 // Why a node cannot be read, in one line, and what to try.

@@ -8,6 +8,9 @@
 namespace npuward {
 namespace {
 
+constexpr std::string_view hint_unread_chip =
+    "The chip may be starting or being reset. If this lasts, look for driver errors in dmesg.";
+
 // Nothing current is known of it, so the faults that it carries are only the last known.
 bool is_unread(const ChipHealth& chip) { return !severity_of(chip.health) && !has_vanished(chip); }
 
@@ -75,15 +78,20 @@ NodeHealth judge_node(std::vector<ChipHealth> chips, std::vector<Fault> node_fau
     node.reason = fmt::format(
         "chip {}: npu-smi {}", static_cast<int>(unread->logic_id),
         unread->health == missing_health ? "no longer lists it" : "gives its health as " + unread->health);
-    node.hint = "The chip may be starting or being reset. If this lasts, look for driver errors in dmesg.";
+    node.hint = hint_unread_chip;
   } else {
     node.state = NodeState::healthy;
-    node.reason = fmt::format("{} healthy", node.chips.size() == 1
+    node.reason = fmt::format("{} healthy", node.chips.empty() ? "the host is"
+                                            : node.chips.size() == 1
                                                 ? "the chip is"
                                                 : fmt::format("all {} chips are", node.chips.size()));
     if (!worst.description.empty()) node.reason += "; harmless on " + worst.description;
   }
   return node;
+}
+
+bool probe_failed(const NodeHealth& health) {
+  return health.state == NodeState::unknown && health.hint != hint_unread_chip;
 }
 
 void add_fault(NodeHealth& health, std::optional<LogicId> chip, Fault fault) {

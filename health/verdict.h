@@ -5,32 +5,11 @@
 #include <string_view>
 #include <vector>
 
+#include "config/fault_level.h"
 #include "config/record.h"
 #include "health/ids.h"
 
 namespace npuward {
-
-// MindCluster's levels, least severe first.
-enum class FaultLevel {
-  not_handle,
-  sub_health,
-  restart_request,
-  restart_business,
-  free_restart_npu,
-  restart_npu,
-  pre_separate_npu,
-  separate_npu,
-  manually_separate_npu
-};
-NPUWARD_NAMES(FaultLevel, "NotHandleFault", "SubHealthFault", "RestartRequest", "RestartBusiness",
-              "FreeRestartNPU", "RestartNPU", "PreSeparateNPU", "SeparateNPU", "ManuallySeparateNPU")
-
-// No new job may have the chip.
-constexpr bool withholds_chip(FaultLevel level) { return level > FaultLevel::sub_health; }
-// The job that has the chip cannot go on as it is.
-constexpr bool interrupts_job(FaultLevel level) {
-  return withholds_chip(level) && level != FaultLevel::pre_separate_npu;
-}
 
 // What npu-smi says of a chip that it can read, least severe first.
 enum class Severity { ok, warning, alarm, critical };
@@ -98,6 +77,9 @@ bool is_usable(const ChipHealth& chip);
 
 // The verdict on a node whose chips have just been read. It also sets each chip's level.
 NodeHealth judge_node(std::vector<ChipHealth> chips, std::vector<Fault> node_faults = {});
+
+// Whether it is Unknown because npu-smi gave no table at all, and not for the sake of one chip.
+bool probe_failed(const NodeHealth& health);
 
 // Adds a fault to the chip with that logic id, or else to the node, and brings the verdict up to date.
 // An Unknown node stays Unknown.

@@ -11,9 +11,11 @@
 
 namespace npuward {
 
-Result<> run_agent(const AgentSettings& settings) {
+Result<> run_agent(const AgentSettings& settings, const std::filesystem::path& file) {
   const auto lock = lock_directory(settings.state_directory);
   if (!lock) return fail(lock.error());
+  const auto memory = load_node_memory(settings.state_directory);
+  if (!memory) return fail(memory.error());
   zmq::context_t context;
   // Reports describe the present, so none is queued while the controller is away.
   auto dealer = dial_controller(context, settings.link, false);
@@ -21,10 +23,13 @@ Result<> run_agent(const AgentSettings& settings) {
 
   EventLoop loop;
   std::optional<Inbox> inbox;
-  AgentService service(loop, settings, false, [&](const FromAgent& message) {
-    dealer->socket.send(zmq::buffer(encode(message)), zmq::send_flags::dontwait);
-    inbox->check();
-  });
+  AgentService service(
+      loop, settings, false,
+      [&](const FromAgent& message) {
+        dealer->socket.send(zmq::buffer(encode(message)), zmq::send_flags::dontwait);
+        inbox->check();
+      },
+      *memory);
   if (auto opened = service.open(); !opened) return opened;
   inbox.emplace(loop, dealer->socket, [&] {
     zmq::message_t frame;
@@ -41,6 +46,7 @@ Result<> run_agent(const AgentSettings& settings) {
     if (!event) return;
     constexpr std::string_view connected = "connected";
     std::string_view news = handshake_problem(*event);
+    if (event->kind == ZMQ_EVENT_DISCONNECTED) service.controller_lost();
     if (event->kind == ZMQ_EVENT_DISCONNECTED && last_said == connected)
       news = "disconnected; training continues";
     if (event->kind == ZMQ_EVENT_HANDSHAKE_SUCCEEDED) {
@@ -52,6 +58,7 @@ Result<> run_agent(const AgentSettings& settings) {
   });
 
   const Subscription signals = loop.on_signal({SIGTERM, SIGINT}, [&](int) { loop.stop(); });
+  const Subscription reloads = loop.on_signal({SIGHUP}, [&](int) { service.reload(file); });
   spdlog::info("agent of {} started", settings.node);
   loop.run();
   spdlog::info("agent stopped; training continues");

@@ -10,16 +10,15 @@ namespace {
 
 constexpr int queries_at_once = 16;
 
-std::vector<std::string> health_query(const TableChip& chip) {
-  std::vector<std::string> arguments{"info", "-t", "health", "-i",
-                                     std::to_string(static_cast<int>(chip.measured.card))};
-  if (!chip.queried_by_card) {
-    arguments.insert(arguments.end(), {"-c", std::to_string(static_cast<int>(chip.measured.chip))});
-  }
-  return arguments;
+}  // namespace
+
+std::vector<std::string> about_chip(std::vector<std::string> command, const ChipHealth& chip, bool by_card) {
+  command.insert(command.end(), {"-i", std::to_string(static_cast<int>(chip.card))});
+  if (!by_card) command.insert(command.end(), {"-c", std::to_string(static_cast<int>(chip.chip))});
+  return command;
 }
 
-}  // namespace
+bool is_addressed_by_card(const ChipHealth& chip) { return chip.name.find("950") != std::string::npos; }
 
 // A reading has two rounds, each with one deadline: the table, and then all the queries that it calls for.
 class Prober::Reading {
@@ -59,10 +58,11 @@ class Prober::Reading {
                           }});
     }
     for (const TableChip& chip : tracker_.chips_to_query(reading_.table)) {
-      waiting_.push_back(
-          {health_query(chip), [this, address = chip.measured.address()](std::string_view output) {
-             if (auto codes = parse_error_codes(output)) reading_.codes[address] = std::move(*codes);
-           }});
+      waiting_.push_back({about_chip({"info", "-t", "health"}, chip.measured, chip.queried_by_card),
+                          [this, address = chip.measured.address()](std::string_view output) {
+                            if (auto codes = parse_error_codes(output))
+                              reading_.codes[address] = std::move(*codes);
+                          }});
     }
     queries_deadline_ = loop_.now() + settings_.timeout;
     advance_queries();

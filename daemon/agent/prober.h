@@ -24,6 +24,11 @@ class Prober {
   std::unique_ptr<Reading> reading_;
 };
 
+// An npu-smi command, followed by the flags that name a chip or its whole card.
+std::vector<std::string> about_chip(std::vector<std::string> command, const ChipHealth& chip, bool by_card);
+// The 950 has no chip ids, and refuses -c.
+bool is_addressed_by_card(const ChipHealth& chip);
+
 // One reading, on a loop of its own.
 NodeHealth read_health_once(const ProbeSettings& settings);
 

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <poll.h>
+#include <sys/wait.h>
 
 #include <algorithm>
 #include <array>
@@ -37,7 +38,24 @@ std::optional<Process> find_group_member(pid_t group) {
   return std::nullopt;
 }
 
+Result<Fd> filled_pipe(std::string_view content) {
+  return make_pipe().and_then([&](Pipe pipe) {
+    return write_all(pipe.write.get(), content).map([&] { return std::move(pipe.read); });
+  });
+}
+
 }  // namespace
+
+std::vector<std::string> shell_arguments(const std::string& directory, const std::string& command) {
+  return {"-c", "cd \"$1\" || exit 3; shift\n" + command, "sh", directory};
+}
+
+void kill_and_collect(const Process& child, int wait_ms) {
+  ::kill(-child.pid(), SIGKILL);
+  pollfd exited{.fd = child.exit_fd(), .events = POLLIN};
+  ::poll(&exited, 1, wait_ms);
+  std::ignore = child.reap();
+}
 
 // Running, until the child exits or we give up on it; then dying, until its whole process group has gone.
 // The caller is answered at that point, or `time_to_die` after the kill: the call is then stuck.
@@ -49,20 +67,19 @@ class ToolRunner::Call {
   Call& operator=(const Call&) = delete;
 
   ~Call() {
-    if (!child_) return;
-    ::kill(-group_, SIGKILL);
-    // A moment for it to die, so that it leaves no zombie.
-    pollfd exited{.fd = child_->exit_fd(), .events = POLLIN};
-    ::poll(&exited, 1, is_stuck() ? 0 : 100);
-    std::ignore = child_->reap();
+    if (child_) kill_and_collect(*child_, is_stuck() ? 0 : 100);
   }
 
-  void start(std::vector<std::string> command, Duration timeout) {
+  void start(std::vector<std::string> command, Duration timeout, std::string_view input) {
     auto output = make_pipe();
     auto errors = make_pipe();
     if (!output || !errors) return refuse(End::not_started, output ? errors.error() : output.error());
+    std::map<int, int> descriptors{{1, output->write.get()}, {2, errors->write.get()}};
+    const auto given = input.empty() ? Fd() : filled_pipe(input);
+    if (!given) return refuse(End::not_started, given.error());
+    if (*given) descriptors[0] = given->get();
     auto child = spawn({.arguments = std::move(command),
-                        .descriptors = {{1, output->write.get()}, {2, errors->write.get()}},
+                        .descriptors = std::move(descriptors),
                         .new_session = true,
                         .signal_when_we_die = SIGKILL});
     if (!child) return refuse(End::not_started, child.error());
@@ -137,6 +154,7 @@ class ToolRunner::Call {
     if (outcome_.end == End::succeeded && status != 0) {
       outcome_.end = End::failed;
       outcome_.detail = describe_exit(status);
+      if (WIFEXITED(status)) outcome_.exit_status = WEXITSTATUS(status);
     }
     await_group();
   }
@@ -171,14 +189,14 @@ ToolRunner::ToolRunner(EventLoop& loop, std::string program) : loop_(loop), prog
 ToolRunner::~ToolRunner() = default;
 
 void ToolRunner::run(std::vector<std::string> arguments, Duration timeout,
-                     std::function<void(const ToolOutcome&)> done) {
+                     std::function<void(const ToolOutcome&)> done, std::string_view input) {
   Call& call = calls_.emplace_back(*this, std::move(done));
   if (const auto stuck = std::ranges::find_if(calls_, &Call::is_stuck); stuck != calls_.end()) {
     call.refuse(End::blocked, fmt::format("is stuck: process {} has outlived SIGKILL", stuck->pid()));
     return;
   }
   arguments.insert(arguments.begin(), program_);
-  call.start(std::move(arguments), timeout);
+  call.start(std::move(arguments), timeout, input);
 }
 
 }  // namespace npuward

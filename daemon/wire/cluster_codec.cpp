@@ -9,6 +9,5 @@ NPUWARD_BINARY_CODEC(FromAgent)
 NPUWARD_BINARY_CODEC(NumberedRequest)
 NPUWARD_BINARY_CODEC(NumberedReply)
 NPUWARD_TEXT_CODEC(LauncherRecord)
-NPUWARD_TEXT_CODEC(NodeHealth)
 
 }  // namespace npuward

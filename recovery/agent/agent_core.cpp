@@ -104,6 +104,25 @@ void Core::on(Time now, const Probed& probed) {
 
 void Core::on(Time now, const ControllerReached& /*reached*/) { next_report_ = now; }
 
+// The controller may have given out chips in orders that we have not had.
+void Core::on(Time /*now*/, const ControllerLost& /*lost*/) { hands_off_.reset(); }
+
+void Core::on(Time /*now*/, const NodeMode& mode) { hands_off_ = mode.hands_off; }
+
+void Core::show(NodeHealth health, bool observe) {
+  health_ = std::move(health);
+  observe_ = observe;
+}
+
+std::set<ChipAddress> Core::held_chips() const {
+  std::set<ChipAddress> held;
+  for (const auto& [id, instance] : instances_) {
+    if (instance.status.phase == InstancePhase::gone) continue;
+    for (const AssignedChip& chip : instance.status.chips) held.insert(chip.address);
+  }
+  return held;
+}
+
 void Core::mark_gone(Time now, Instance& instance, FailureKind kind, std::string summary) {
   instance.status.phase = InstancePhase::gone;
   instance.status.failures.push_back(
@@ -132,7 +151,12 @@ std::vector<Action> Core::decide(Time now) {
   }
   if (now >= next_report_) {
     ++stamp_.sequence;
-    NodeReport report{.stamp = stamp_, .address = address_, .health = health_, .probe_owed = probe_owed_};
+    NodeReport report{.stamp = stamp_,
+                      .address = address_,
+                      .health = health_,
+                      .probe_owed = probe_owed_,
+                      .observe = observe_,
+                      .hands_off = hands_off_};
     for (const auto& [id, instance] : instances_) report.instances.push_back(instance.status);
     actions_.emplace_back(std::move(report));
     next_report_ = now + heartbeat_interval;

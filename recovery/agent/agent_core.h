@@ -1,8 +1,9 @@
 #pragma once
 
-// The agent's decisions: when to probe, which orders to pass on, and what to report.
+// The agent's part in running jobs: when to probe, which orders to pass on, and what to report.
 
 #include <map>
+#include <set>
 #include <variant>
 #include <vector>
 
@@ -26,8 +27,9 @@ struct Probed {
   NodeHealth health;
 };
 struct ControllerReached {};
-using Event =
-    std::variant<NodeOrder, InstanceStatus, LauncherFound, LauncherEnded, Probed, ControllerReached>;
+struct ControllerLost {};
+using Event = std::variant<NodeOrder, NodeMode, InstanceStatus, LauncherFound, LauncherEnded, Probed,
+                           ControllerReached, ControllerLost>;
 
 struct StartLauncher {
   InstanceOrder order;
@@ -51,6 +53,13 @@ class Core {
   [[nodiscard]] std::vector<Action> decide(Time now);
   [[nodiscard]] Time next_deadline() const;
 
+  // What the next report says, in place of the last probe's result.
+  void show(NodeHealth health, bool observe);
+  void report_at(Time now) { next_report_ = now; }
+  void owe_probe(Time now);
+  [[nodiscard]] std::set<ChipAddress> held_chips() const;
+  [[nodiscard]] bool may_act() const { return hands_off_ == false; }
+
  private:
   struct Instance {
     InstanceStatus status;
@@ -65,8 +74,9 @@ class Core {
   void on(Time now, const LauncherEnded& ended);
   void on(Time now, const Probed& probed);
   void on(Time now, const ControllerReached& reached);
+  void on(Time now, const ControllerLost& lost);
+  void on(Time now, const NodeMode& mode);
   void mark_gone(Time now, Instance& instance, FailureKind kind, std::string summary);
-  void owe_probe(Time now);
 
   Stamp stamp_;
   Stamp last_order_;
@@ -77,6 +87,8 @@ class Core {
   std::vector<Action> actions_;
   Time next_report_;
   Time next_probe_;
+  std::optional<bool> hands_off_;
+  bool observe_ = false;
   bool probing_ = false;
   bool probe_owed_ = true;
   bool running_probe_is_stale_ = false;
