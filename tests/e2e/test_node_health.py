@@ -1,0 +1,276 @@
+"""The agent's sources besides npu-smi's table, its rules, and its repairs."""
+
+import json
+import os
+import subprocess
+
+import pytest
+
+from harness import NPUWARD, REPOSITORY, ascend_job, descendants, is_alive, wait_for
+from marks import RANK, await_ranks, marks
+from nodes import ONCE, RECOVERED, Node
+
+HOT = "80E20207"
+UCE = "80E01801"
+NEEDS_RESET = "80E24E00"
+MINDCLUSTER = REPOSITORY.parent / "shared/samples/mindcluster-config"
+FAST = {"interval": "100ms"}
+
+
+@pytest.fixture
+def node(sandbox):
+    return Node(sandbox(nodes=1, chips=2))
+
+
+def faults(node):
+    view = node.view()
+    found = view["faults"] + [fault for chip in view["chips"] for fault in chip["faults"]]
+    return "\n".join(f"{fault['code']} {fault['level']} {fault['meaning']}" for fault in found)
+
+
+def shows(node, text):
+    wait_for(lambda: text in faults(node), text, timeout=30)
+
+
+def recovers(node):
+    wait_for(lambda: not faults(node) and node.view()["state"] == "Healthy", "recovery", timeout=30)
+
+
+def logs(node, text, times=1):
+    wait_for(lambda: node.log().count(text) >= times, text, timeout=30)
+
+
+def train(node, tmp_path):
+    labels = {"subHealthyStrategy": "graceExit"}
+    node.cluster.submit(ascend_job("job", ["npuward", "run", RANK], labels=labels))
+    [(_, pid)] = await_ranks(tmp_path, 1)
+    return pid
+
+
+def is_untouched(node, tmp_path, pid):
+    return is_alive(pid) and not marks(tmp_path, "sigterm") and not node.cluster.describe("job")["incidents"]
+
+
+def npuward(*arguments):
+    return subprocess.run([NPUWARD, *arguments], capture_output=True, text=True, check=False)
+
+
+@pytest.mark.parametrize("api", ["dcmi", "dcmiv2"])
+def test_an_event_stops_the_ranks_while_npu_smi_hangs(node, tmp_path, api):
+    if api == "dcmiv2":
+        (node.folder / "dcmi-v2").touch()
+    node.listen_for_events()
+    assert f"listening through {api}\n" in node.log()
+    train(node, tmp_path)
+    node.simulate(None, hang=True)
+    node.send_event(HOT)
+    wait_for(lambda: marks(tmp_path, "saved"), timeout=15)
+    node.simulate(None, hang=False)
+
+
+def test_a_crashed_listener_is_replaced_and_polling_goes_on(node):
+    node.listen_for_events()
+    (node.folder / "dcmi-events").write_text("crash\n")
+    node.simulate(1, codes=[HOT])
+    shows(node, HOT)
+    logs(node, "libdcmi: listening", 2)
+    node.send_event("DEADBEEF")
+    shows(node, "DEADBEEF NotHandleFault not in the catalog: simulated fault")
+
+
+def test_hung_tools_stop_no_heartbeat_and_do_not_pile_up(node):
+    (node.folder / "dcmi-hang").touch()
+    node.configure(probe={"timeout": "1s"}, events={"library": "./libdcmi.so"})
+    node.simulate(None, hang=True)
+    node.restart()
+    logs(node, "the library gave no answer")
+    wait_for(lambda: "npu-smi gave no answer" in node.view()["reason"])
+    assert node.view()["state"] == "Unknown"
+    # One each at most: the table, the counters, the ports and the listener.
+    assert len(descendants(node.cluster.pid("node-1"))) <= 4
+
+
+@pytest.mark.parametrize("code", ["-8005", "-8010"])
+def test_a_failed_query_is_unknown_and_kills_and_resets_nothing(node, tmp_path, code):
+    node.configure(reset={"enabled": True, "idleFor": "10ms"})
+    pid = train(node, tmp_path)
+    node.simulate(None, error=f"dcmi module initialize failed. ret is {code}")
+    wait_for(lambda: code in node.view()["reason"])
+    assert node.view()["state"] == "Unknown"
+    node.simulate(None, error=None)
+    recovers(node)
+    assert is_untouched(node, tmp_path, pid) and node.npus()["chips"][0]["resets"] == 0
+
+
+def test_counts_and_isolation_survive_restarts_with_no_healthy_blip(node):
+    node.listen_for_events()
+    node.send_event(UCE)
+    shows(node, UCE)
+    node.send_event(UCE, RECOVERED)
+    recovers(node)
+    wait_for(lambda: '"present":false' in (node.folder / "state/health.json").read_text())
+    node.restart()
+    logs(node, "libdcmi: listening", 2)
+    node.send_event(UCE, ONCE)
+    shows(node, "ManuallySeparateNPU occurred 2 times")
+    node.send_event(UCE, RECOVERED)
+    wait_for(lambda: '"recurring":true' in (node.folder / "state/health.json").read_text())
+    before = len(node.log())
+    node.restart()
+    wait_for(lambda: "Unhealthy:" in node.log()[before:])
+    assert " Healthy:" not in node.log()[before:] and node.view()["allocatable"] == 1
+    assert node.cluster.cli("node", "release", "node-1", "--chip", 1, check=False).returncode != 0
+    node.cluster.cli("node", "release", "node-1", "--chip", 0)
+    recovers(node)
+
+
+def test_network_faults_mark_the_chip_and_evict_nobody(node, tmp_path):
+    rule = {"EventId": ["81078603"], "FaultTimeout": 0, "RecoverTimeout": 0, "FaultHandling": "SeparateNPU"}
+    (node.folder / "custom.json").write_text(json.dumps({"FaultDuration": [rule]}))
+    node.configure(network=FAST, faults={"customization": "custom.json"})
+    pid = train(node, tmp_path)
+    for keys, text in [
+        ({"linkUp": False}, "lasted for over"),
+        ({"netHealth": "Fault"}, "cannot reach"),
+        ({"linkFlaps": 3}, "flapping"),
+    ]:
+        node.simulate(**keys)
+        shows(node, text)
+        assert [chip["networkUnhealthy"] for chip in node.view()["chips"]] == [True, False]
+        node.simulate(linkUp=True, netHealth="Success", linkFlaps=0)
+        recovers(node)
+    assert is_untouched(node, tmp_path, pid)
+
+
+def test_trends_turn_a_chip_sub_healthy(node):
+    node.configure(trends={**FAST, "hotFor": "100ms"})
+    memory = node.folder / "state/health.json"
+    wait_for(lambda: memory.exists() and memory.read_text().count('"mostLanes":28') == 2)
+    node.simulate(temperatureC=97, lanesLost=2, retiredPages=8)
+    for text in ["has run at 95 C", "HCCS lanes", "ECC errors"]:
+        shows(node, text)
+    assert node.view()["state"] == "SubHealthy"
+    node.simulate(temperatureC=60)
+    node.cluster.cli("node", "release", "node-1", "--chip", 0)
+    recovers(node)
+
+
+def test_host_faults_bar_new_jobs_and_kill_none(node, tmp_path):
+    pid = train(node, tmp_path)
+    os.mkfifo(node.folder / "kmsg")
+    with (node.folder / "kmsg").open("r+b", buffering=0) as kmsg:
+        kmsg.write(b"0,1,1,-;mce: Uncorrected hardware memory error in user-access at 1000\n")
+        node.configure(host={"kernelLog": "./kmsg"})
+        kmsg.write(b"3,2,2,-;Out of memory: Killed process 7 (python)\n")
+        shows(node, "NotHandleFault kernel log, outOfMemory")
+        assert node.view()["state"] == "Healthy"
+        kmsg.write(b"3,3,3,-;pcieport 0000:00:01.0: PCIe Bus Error: severity=Uncorrected (Fatal), type=x\n")
+        shows(node, "PreSeparateNPU kernel log, pcieFatal")
+    node.configure(host={"disks": [{"path": "state", "minFreeMb": 2_000_000_000}, "absent"]})
+    shows(node, "MB free")
+    shows(node, "cannot be used: No such file")
+    assert node.view()["allocatable"] == 0 and is_untouched(node, tmp_path, pid)
+    node.configure(host={"disks": []})
+    node.cluster.cli("node", "release", "node-1", "--host")
+    recovers(node)
+
+
+def test_a_stuck_check_delays_no_other(node):
+    checks = {
+        "stuck": {"command": "sleep 600 & wait", "timeout": "10m"},
+        "leaky": {"command": "sleep 600 & exit 1", **FAST},
+        "fan": {"command": "test ! -e broken || { echo 'fan 2 | rpm=0'; exit 2; }", **FAST},
+    }
+    node.configure(host={"checks": checks})
+    shows(node, "NotHandleFault check leaky is WARNING")
+    (node.folder / "broken").touch()
+    shows(node, "PreSeparateNPU check fan is CRITICAL: fan 2")
+    (node.folder / "broken").unlink()
+    wait_for(lambda: node.view()["state"] == "Healthy")
+
+
+@pytest.mark.parametrize("questions", [1, 2])
+def test_a_reset_waits_for_the_whole_ring_and_is_validated(node, tmp_path, questions):
+    node.simulate(None, resetQuestions=questions)
+    validation = {"command": "echo $ASCEND_RT_VISIBLE_DEVICES >> validated"}
+    node.configure(reset={"enabled": True, "idleFor": "10ms"}, validation=validation)
+    if questions == 1:
+        node.simulate(0, busy=True)
+        node.simulate(1, codes=[NEEDS_RESET])
+        logs(node, "a process is using chip 0")
+        assert node.npus()["chips"][1]["resets"] == 0
+        node.simulate(0, busy=False)
+    else:
+        train(node, tmp_path)
+        node.simulate(1, codes=[NEEDS_RESET])
+        shows(node, NEEDS_RESET)
+        assert "being reset" not in node.log()
+        (tmp_path / "finish").touch()
+        assert node.cluster.until_ended("job")["state"] == "Succeeded"
+    logs(node, "the validation is done")
+    recovers(node)
+    assert [chip["resets"] for chip in node.npus()["chips"]] == [0, 1]
+    assert (node.folder / "validated").read_text() == "0,1\n"
+
+
+def test_a_fault_that_outlives_three_resets_and_restarts_is_isolated(node):
+    node.configure(reset={"enabled": True, "idleFor": "10ms"})
+    node.simulate(codes=[NEEDS_RESET], survivesReset=True)
+    for attempt in (1, 2, 3):
+        wait_for(lambda attempt=attempt: node.npus()["chips"][0]["resets"] >= attempt, timeout=30)
+        node.restart()
+    shows(node, "ManuallySeparateNPU still faulty after 3 resets")
+    assert node.npus()["chips"][0]["resets"] == 3
+
+
+def test_a_chip_that_fails_only_under_load_stays_out(node):
+    node.configure(validation={"command": "test -e mended || { echo wrong sums; exit 1; }"})
+    node.simulate(codes=[NEEDS_RESET])
+    shows(node, NEEDS_RESET)
+    node.simulate(codes=[])
+    shows(node, "ManuallySeparateNPU failed validation (exit status 1: wrong sums)")
+    assert node.view()["allocatable"] == 1 and node.npus()["chips"][0]["resets"] == 0
+    (node.folder / "mended").touch()
+    node.cluster.cli("node", "release", "node-1", "--chip", 0)
+    logs(node, "the validation is done")
+    recovers(node)
+
+
+def test_an_observing_node_resets_nothing(node):
+    node.configure(observe=True, reset={"enabled": True, "idleFor": "10ms"})
+    node.simulate(codes=[NEEDS_RESET])
+    shows(node, "would be reset")
+    assert node.view()["observed"] and node.npus()["chips"][0]["resets"] == 0
+
+
+def test_a_bad_reload_keeps_the_old_rules_and_names_the_line(node):
+    codes = node.folder / "faultCode.json"
+    codes.write_text(json.dumps({"SeparateNPUCodes": [HOT]}))
+    node.configure(faults={"codes": codes.name})
+    codes.write_text('{\n"NotHandleFaultCodes": [\n"80E2020G"]}')
+    node.reload()
+    assert "faultCode.json:3: NotHandleFaultCodes[0]" in node.log()
+    checked = npuward("config", "check", node.folder / "config.yaml")
+    assert checked.returncode == 64 and "faultCode.json:3" in checked.stderr
+    node.simulate(codes=[HOT])
+    shows(node, f"{HOT} SeparateNPU")
+
+
+@pytest.mark.skipif(not MINDCLUSTER.is_dir(), reason=f"there are no samples in {MINDCLUSTER}")
+def test_mindclusters_files_load_unchanged_and_agree_with_the_defaults(node):
+    files = {
+        "codes": MINDCLUSTER / "faultCode.json",
+        "customization": MINDCLUSTER / "faultCustomization.json",
+    }
+    for file in files.values():
+        assert f"valid {file.stem} file" in npuward("config", "check", file).stdout
+
+    def explained():
+        rules = json.loads(files["customization"].read_text())["FaultFrequency"]
+        codes = ["A2301001", *(code for rule in rules for code in rule["EventId"])]
+        flags = ["--config", node.folder / "config.yaml", "-o", "json"]
+        return [json.loads(npuward("explain", code, *flags).stdout)["effects"] for code in codes]
+
+    shipped = explained()
+    node.configure(faults={key: str(file) for key, file in files.items()})
+    assert "not reloaded" not in node.log() and explained() == shipped
