@@ -175,6 +175,19 @@ def test_host_faults_bar_new_jobs_and_kill_none(node, tmp_path):
     recovers(node)
 
 
+def test_a_stale_mount_blocks_nothing_else(node, tmp_path):
+    shim = tmp_path / "stale.so"
+    source = "int pause(void); int statvfs(const char* path, void* result) { return pause(); }"
+    subprocess.run(["gcc", "-shared", "-fPIC", "-xc", "-o", shim, "-"], input=source, text=True, check=True)
+    node.cluster.environment["LD_PRELOAD"] = str(shim)
+    node.restart()
+    del node.cluster.environment["LD_PRELOAD"]
+    node.configure(host={"disks": [{"path": "state", "timeout": "200ms"}, {"path": ".", "timeout": "10m"}]})
+    shows(node, "state does not answer; its mount may be stale")
+    node.simulate(codes=[HOT])
+    shows(node, HOT)
+
+
 def test_a_stuck_check_delays_no_other(node):
     checks = {
         "stuck": {"command": "sleep 600 & wait", "timeout": "10m"},

@@ -3,6 +3,7 @@
 #include "health/assessor.h"
 #include "health/catalog.h"
 #include "health/process_table.h"
+#include "health/text.h"
 #include "tests/unit/health/samples.h"
 
 namespace npuward {
@@ -40,7 +41,9 @@ TEST_F(RealSamples, CountersResetsAndProcesses) {
   }
   for (const auto& name : samples_of("info__")) {
     const std::string output = sample(name);
-    EXPECT_EQ(parse_busy_cards(output).has_value(), output.find("Process id") != std::string::npos) << name;
+    // Two of the samples stop before the table's last rule.
+    const bool is_whole = text::contains(output, "Process id") && text::lines(output).back().starts_with('+');
+    EXPECT_EQ(parse_busy_cards(output).has_value(), is_whole) << name;
   }
 }
 
@@ -53,7 +56,7 @@ TEST(SourcesProperty, ATruncatedAnswerIsRefusedOrRight) {
     };
     const auto count = *rc::gen::inRange(0, 1'000'000);
     const auto ecc = parse_ecc(cut(fmt::format("HBM Single Bit Aggregate Total Err Cnt : {}\n", count)));
-    RC_ASSERT(!ecc || ecc->at({}).corrected == count);
+    RC_ASSERT(static_cast<bool>(!ecc || ecc->at({}).corrected == count));
     RC_ASSERT(parse_hccs_lanes(cut("hccs link lane list : [1111 1101 ]\n")).value_or(7) == 7);
     RC_ASSERT(parse_link_is_up(cut("link status: UP\n")).value_or(true));
     RC_ASSERT(parse_net_is_reachable(cut("net health status: Success\n")).value_or(true));
@@ -61,9 +64,9 @@ TEST(SourcesProperty, ATruncatedAnswerIsRefusedOrRight) {
                   cut("current time : Mon Jan  5 12:00:59 2026\nMon Jan  5 11:00:00 2026 LINK DOWN\n"), 10min)
                   .value_or(0) == 0);
     const auto busy = parse_busy_cards(cut("| NPU | Process id |\n+===+\n| 12 0 | 7 |\n+===+\n"));
-    RC_ASSERT(!busy || busy->contains(CardId{12}));
+    RC_ASSERT(static_cast<bool>(!busy || busy->contains(CardId{12})));
     const auto event = parse_device_event(cut("event 3 80E20207 1 1 hot"));
-    RC_ASSERT(!event || event->fault.code == "80E20207");
+    RC_ASSERT(static_cast<bool>(!event || event->fault.code == "80E20207"));
     RC_ASSERT(!parse_kernel_record(cut("12,1,1,-;written by a user")));
     RC_ASSERT(parse_hccn_conf(cut("#address_0=192.0.2.1\r\nnetdetect_0=192.0.2.9\r\n")).empty());
   };
