@@ -6,7 +6,7 @@ import json
 import os
 import signal
 
-import yaml
+import yaml  # type: ignore[import-untyped]
 
 from harness import Json, Sandbox, wait_for
 
