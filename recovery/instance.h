@@ -142,11 +142,12 @@ enum class FailureKind {
   exit,      // A rank ended badly.
   start,     // A preparation step failed, or the command could not start.
   command,   // The replica's command ended badly.
+  shutdown,  // The launcher got SIGTERM, as when its node shuts down.
   launcher,  // The launcher died, or could not start.
   vanished   // The launcher died while its agent was down too, as in a reboot.
 };
 NPUWARD_NAMES(FailureKind, "collective", "device", "exception", "fatal", "exit", "start", "command",
-              "launcher", "vanished")
+              "shutdown", "launcher", "vanished")
 
 struct Failure {
   FailureKind kind = FailureKind::exit;

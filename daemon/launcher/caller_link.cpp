@@ -36,9 +36,9 @@ void CallerLink::accept() {
   const ucred peer = peer_of(socket.get());
   if (peer.uid != ::geteuid()) return;
   if (caller_) {
-    Channel::open(loop_, std::move(socket), {})
-        ->send(encode(CallerExit{1, "another `npuward run` is already running in this replica"}));
-    return;
+    const std::string why = "a replica cannot have two `npuward run` at once";
+    Channel::open(loop_, std::move(socket), {})->send(encode(CallerExit{1, why}));
+    return notify_(launcher::StopRequested{why, FailureKind::start});
   }
   const auto on_close = [this] {
     const bool had_handed_over = !standard_.empty();

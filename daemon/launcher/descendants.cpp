@@ -47,6 +47,11 @@ std::optional<launcher::ProcessInfo> inspect(pid_t pid) {
       .cpu_time = Duration(1s) * (std::stol(stat[14]) + std::stol(stat[15])) / ::sysconf(_SC_CLK_TCK),
       .io_bytes = static_cast<std::int64_t>(number_after(io, "rchar:") + number_after(io, "wchar:")),
       .library_kb = static_cast<std::int64_t>(number_after(status, "VmLib:"))};
+  for (const char* stream : {"fd/1", "fd/2"}) {
+    std::error_code not_a_file;
+    const auto size = fs::file_size(proc(pid) / stream, not_a_file);
+    process.redirected_output_bytes += not_a_file ? 0 : static_cast<std::int64_t>(size);
+  }
   const std::vector<std::string> environment = read_strings(proc(pid) / "environ");
   // In the middle of an exec or an exit, a process shows neither.
   if (process.arguments.empty() || process.program.empty()) return std::nullopt;

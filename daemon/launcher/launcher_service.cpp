@@ -78,7 +78,7 @@ void LauncherService::on_signal(int signal) {
     return continue_sweep();
   }
   if (signal == SIGTERM && running_)
-    return driver_.notify(launcher::StopRequested{"its launcher got SIGTERM"});
+    return driver_.notify(launcher::StopRequested{"its launcher got SIGTERM", FailureKind::shutdown});
   // The keeper may be the one that died, so we cannot leave this to it.
   while (!kill_descendants({})) ::wait(nullptr);
   ::_exit(128 + signal);
@@ -144,12 +144,12 @@ void LauncherService::perform(const launcher::Sweep& sweep) {
 
 void LauncherService::perform(const launcher::StartStoreHost& start) {
   if (const auto started = store_.start_helper(start.command); !started)
-    driver_.notify(launcher::StopRequested{started.error()});
+    driver_.notify(launcher::StopRequested{started.error(), FailureKind::start});
 }
 
 void LauncherService::perform(const launcher::RenewStore& renew) {
   if (const auto renewed = store_.renew(renew.serve); !renewed)
-    driver_.notify(launcher::StopRequested{renewed.error()});
+    driver_.notify(launcher::StopRequested{renewed.error(), FailureKind::start});
   if (renew.serve) reserve_ports();
 }
 

@@ -198,7 +198,8 @@ void Processes::on_exit(Key key) {
     exited.status = {.code = WIFEXITED(*status) ? WEXITSTATUS(*status) : 0,
                      .signal = WIFSIGNALED(*status) ? WTERMSIG(*status) : 0,
                      .text = describe_exit(*status)};
-    if (*status != 0 && !entry.is_standby) exited.last_output = read_tail(entry.log, entry.log_start);
+    if (*status != 0 ? !entry.is_standby : !entry.leads_group)
+      exited.last_output = read_tail(entry.log, entry.log_start);
   }
   notify_(std::move(exited));
 }

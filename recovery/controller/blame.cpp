@@ -18,6 +18,8 @@ bool joins_incident(const Job& job, const Trouble& culprit) {
   const Phase phase = job.record.phase;
   if (job.open_incident() == nullptr)
     return is_hardware(culprit.kind) && culprit.source && job.record.budgets.probe_awaited;
+  // Only a backup was warming up.
+  if (phase == Phase::training) return false;
   if (phase != Phase::starting || is_hardware(culprit.kind)) return true;
   // A script that fails again after its restart spends the budget again.
   return job.record.recovery.rung != Rung::exit && !culprit.by_exception;
@@ -86,7 +88,8 @@ void assign_blame(Job& job, const Trouble& culprit) {
   JobRecord& record = job.record;
   const bool joins = joins_incident(job, culprit);
   if (!joins) {
-    job.close_incident(IncidentOutcome::recovered);
+    job.close_incident(record.phase == Phase::training ? IncidentOutcome::cancelled
+                                                       : IncidentOutcome::recovered);
     count_setback(job);
     std::string rule = "recover-strategy:";
     for (const Rung rung : job.policy.recover_strategy) rule += fmt::format(" {}", name_of(rung));

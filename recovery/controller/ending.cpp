@@ -67,7 +67,13 @@ bool finish_if_succeeded(Job& job) {
   const Duration patience = job.has_succeeded(*members.front())
                                 ? wait_after_leader
                                 : std::max(wait_after_leader, job.policy.grace_period);
-  if (!job.reached(*record.first_success + patience)) return false;
+  const bool others_are_well = job.all_members([](const InstanceStatus& status) {
+    return status.succeeded || (status.phase == InstancePhase::running &&
+                                std::ranges::none_of(status.failures, [&](const Failure& failure) {
+                                  return failure.generation == status.generation;
+                                }));
+  });
+  if (!job.reached(*record.first_success + patience) || !others_are_well) return false;
   conclude(job, {JobState::succeeded, "a replica succeeded, and the others are left to finish"});
   return true;
 }

@@ -110,7 +110,7 @@ void announce_start(Job& job) {
   }
   if (incident != nullptr)
     message += fmt::format(", {} after the fault", format_duration(job.now - incident->opened));
-  job.note(record.generation.number == 1 ? "Started" : "Resumed", message);
+  job.note(incident == nullptr && job.record.recovery.rung == Rung::exit ? "Started" : "Resumed", message);
 }
 
 // Ranks that report steps tell what the latest incident cost, though some only after it has closed.

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <csignal>
 
 #include "recovery/controller/blame.h"
 #include "recovery/controller/ladder.h"
@@ -14,6 +15,8 @@ namespace {
 // Peers can notice a death before its own node has reported it.
 constexpr Duration cause_timeout = 1s;
 constexpr Duration fault_tolerated_for = 60s;
+// Its agent may only be restarting, and without its word the job has to run again.
+constexpr Duration last_word_timeout = 5min;
 constexpr int rounds_per_rung = 8;
 
 bool contains(const auto& items, const auto& item) { return std::ranges::find(items, item) != items.end(); }
@@ -140,8 +143,9 @@ void stop_for(Job& job, const std::vector<Trouble>& causes, Rung rung) {
   if (job.policy.fault_scheduling == FaultScheduling::force && rung != Rung::dump)
     return stop_members(job, StopStyle::forced);
   const bool group_is_whole =
-      job.record.phase == Phase::training &&
-      std::ranges::all_of(causes, [](const Trouble& cause) { return cause.source.has_value(); });
+      job.record.phase == Phase::training && std::ranges::all_of(causes, [](const Trouble& cause) {
+        return cause.source || cause.ranks_are_saving;
+      });
   stop_members(job, group_is_whole ? StopStyle::graceful : StopStyle::after_failure);
 }
 
@@ -195,8 +199,18 @@ bool can_be_left_alone(Job& job, const std::vector<Trouble>& troubles) {
   const bool anyone_heard =
       std::ranges::any_of(members, [&](const InstanceRecord* member) { return !job.is_silent(*member); });
   // Ranks that are between two groups make no progress, and will wait for the silent one without complaint.
-  const bool waits_for_silent =
+  bool waits_for_silent =
       job.record.phase == Phase::starting && job.record.recovery.uses_library && anyone_heard;
+  const bool only_silent_remain =
+      anyone_heard && !troubles.empty() && std::ranges::all_of(members, [&](const InstanceRecord* member) {
+        return job.is_silent(*member) || job.has_succeeded(*member);
+      });
+  if (only_silent_remain) {
+    job.record.waits_for = troubles.front().node + " to tell how its replica ended";
+    job.record.waiting_since = job.record.waiting_since.value_or(job.now);
+    waits_for_silent =
+        job.reached(*job.record.waiting_since + std::max(last_word_timeout, job.policy.grace_period));
+  }
   const bool ignores_chips = job.policy.fault_scheduling == FaultScheduling::off;
   const bool left_alone = std::ranges::all_of(troubles, [&](const Trouble& trouble) {
     return (is_silence(trouble) && !waits_for_silent) || (trouble.source && ignores_chips);
@@ -212,8 +226,14 @@ bool can_be_left_alone(Job& job, const std::vector<Trouble>& troubles) {
 }
 
 void decide_verdict(Job& job, const Trouble& culprit, bool was_shrinking) {
-  // The leader is the one that writes the result, so its failure is never waved through.
-  if (job.one_success_suffices() && culprit.instance != job.members().front()->id) {
+  // Ranks that stop together exit 0 when one of them is signalled, so only a crash that came later is
+  // excused. And never the leader's, which writes the result.
+  const auto& first_success = job.record.first_success;
+  const bool is_own_failure =
+      (culprit.kind == TroubleKind::crash || culprit.kind == TroubleKind::replica_failed) &&
+      culprit.exit_code != 128 + SIGTERM;
+  if (first_success && *first_success < job.now && is_own_failure &&
+      culprit.instance != job.members().front()->id) {
     job.record.verdict = {JobState::succeeded, "a replica succeeded; afterwards, " + culprit.cause};
   } else if (culprit.kind == TroubleKind::fatal && !was_shrinking) {
     job.record.verdict = {JobState::failed, culprit.cause};

@@ -33,6 +33,7 @@ TroubleKind kind_of(FailureKind kind) {
     case FailureKind::exception:
     case FailureKind::exit:
       return TroubleKind::crash;
+    case FailureKind::shutdown:
     case FailureKind::vanished:
       return TroubleKind::node_lost;
     default:
@@ -104,7 +105,8 @@ void add_failures(const Job& job, const InstanceRecord& member, std::vector<Trou
                         .evidence = failure.evidence,
                         .time = failure.time,
                         .by_exception = failure.kind == FailureKind::exception,
-                        .exit_code = failure.exit_code});
+                        .exit_code = failure.exit_code,
+                        .ranks_are_saving = failure.kind == FailureKind::shutdown});
   }
 }
 

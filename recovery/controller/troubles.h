@@ -31,6 +31,7 @@ struct Trouble {
   Time time;
   bool by_exception = false;
   int exit_code = 128;
+  bool ranks_are_saving = false;
   bool is_drill = false;
   std::string actor;                     // The user who brought it about, if one did.
   std::optional<ToleratedFault> source;  // The chip's fault behind it.

@@ -41,6 +41,7 @@ struct ProcessInfo {
   Duration cpu_time{};
   std::int64_t io_bytes = 0;
   std::int64_t library_kb = 0;
+  std::int64_t redirected_output_bytes = 0;  // The size of the files that its output goes to.
 };
 
 struct Started {
@@ -63,6 +64,7 @@ struct HandedOver {
 // over.
 struct StopRequested {
   std::string why;
+  FailureKind kind = FailureKind::command;
 };
 struct Scanned {
   std::vector<ProcessInfo> processes;  // Parents first.

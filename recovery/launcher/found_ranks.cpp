@@ -10,20 +10,48 @@ namespace npuward::launcher {
 namespace {
 
 constexpr std::size_t endings_kept = 1024;
+// A program that ran this long and succeeded was the training, not a step before it.
+constexpr Duration shortest_training = 10s;
+
+std::string joined(const std::vector<std::string>& arguments) {
+  std::string line;
+  for (const std::string& argument : arguments) line += argument + ' ';
+  return line;
+}
 
 std::string identity_of(const Finding& finding) {
-  if (finding.rank) return "rank " + std::to_string(*finding.rank);
   // A later run of an inner launcher speaks for an earlier one, whatever its arguments.
   if (finding.is_inner_launcher) return "the inner launcher";
-  std::string identity;
-  for (const std::string& argument : finding.process->arguments) identity += argument + ' ';
-  return identity;
+  return finding.rank && finding.is_certain ? "rank " + std::to_string(*finding.rank)
+                                            : joined(finding.process->arguments);
+}
+
+// The interpreter and the script, give or take a flag.
+bool is_same_program(const std::vector<std::string>& one, const std::vector<std::string>& other) {
+  const auto script = [](const std::vector<std::string>& arguments) {
+    const auto found = std::find_if(arguments.begin() + 1, arguments.end(),
+                                    [](const std::string& word) { return !word.starts_with('-'); });
+    return found == arguments.end() ? arguments.front() : *found;
+  };
+  return script(one) == script(other);
 }
 
 }  // namespace
 
-void FoundRanks::update(const std::vector<ProcessInfo>& processes) {
-  const std::vector<Finding> findings = find_ranks(processes, context_.order.launch.main.environment);
+// A rank's data loaders and helpers become our children when it dies, and look much as it did.
+bool FoundRanks::is_left_behind(const ProcessInfo& orphan) const {
+  if (std::ranges::any_of(alive_, [&](const auto& entry) { return entry.second.status.pid == orphan.pid; }))
+    return false;
+  return context_.status.run > 0 || below_ranks_.contains({orphan.pid, orphan.start_ticks}) ||
+         endings_.contains(joined(orphan.arguments)) || endings_.contains("rank " + orphan.rank);
+}
+
+void FoundRanks::update(const std::vector<ProcessInfo>& processes, int command) {
+  const int launcher = processes.empty() ? 0 : processes.front().parent;
+  const std::vector<ProcessInfo> eligible = subtrees(processes, [&](const ProcessInfo& process) {
+    return process.parent == launcher && (process.pid == command || !is_left_behind(process));
+  });
+  const std::vector<Finding> findings = find_ranks(eligible, context_.order.launch.main.environment);
   const auto is_same = [](const Found& found, const ProcessInfo& process) {
     return found.status.pid == process.pid && found.start_ticks == process.start_ticks;
   };
@@ -37,6 +65,7 @@ void FoundRanks::update(const std::vector<ProcessInfo>& processes) {
   });
 
   int next_rank = context_.directive().seat.chips_before;
+  std::set<int> rank_pids;
   for (const Finding& finding : findings) {
     const ProcessInfo& process = *finding.process;
     auto known =
@@ -51,27 +80,42 @@ void FoundRanks::update(const std::vector<ProcessInfo>& processes) {
     ++next_rank;
     Found& found = known->second;
     found.status.rank = finding.rank.value_or(found.status.rank);
-    found.identity = identity_of(finding);
+    // A rank is no less certain for having outlived its peers.
+    const bool stays_certain = found.is_certain && !found.is_inner_launcher && !finding.is_certain;
+    if (!stays_certain) found.identity = identity_of(finding);
+    found.is_certain = stays_certain || finding.is_certain;
     found.is_inner_launcher = finding.is_inner_launcher;
-    found.is_certain |= finding.is_certain;
-    found.had_company |= findings.size() > 1;
     found.inner_launcher = finding.inner_launcher;
+    found.arguments = process.arguments;
+    if (!finding.is_inner_launcher && !process.program.ends_with("sh")) rank_pids.insert(process.pid);
   }
+
+  const auto is_below_a_rank = [&](const ProcessInfo& process) {
+    return rank_pids.contains(process.parent) ||
+           (process.parent == launcher && below_ranks_.contains({process.pid, process.start_ticks}));
+  };
+  std::set<ProcessId> below_ranks;
+  for (const ProcessInfo& process : subtrees(processes, is_below_a_rank))
+    below_ranks.emplace(process.pid, process.start_ticks);
+  below_ranks_ = std::move(below_ranks);
 }
 
 void FoundRanks::on_exit(const Exited& exited) {
   auto entry = alive_.extract(exited.key);
-  if (!entry || !exited.status) return;
+  if (!entry) return;
   const Found& found = entry.mapped();
-  const bool failed = !exited.status->is_success();
+  const bool failed = exited.status && !exited.status->is_success();
   if (stopping_) {
     if (failed) hold_back_inner_launcher(found.inner_launcher);
     return;
   }
 
-  Ending ending{.is_certain = found.is_certain,
-                .lived_alone = found.had_company ? 0s : context_.now - found.first_seen};
-  if (failed) {
+  const bool has_twin = std::ranges::any_of(
+      alive_, [&](const auto& other) { return is_same_program(other.second.arguments, found.arguments); });
+  Ending ending{.is_certain = found.is_certain, .lived = context_.now - found.first_seen};
+  if (!failed) {
+    note_success(found);
+  } else if (found.is_certain || (!found.outlived_a_success && exited.status->signal != SIGTERM)) {
     const std::string who =
         found.is_inner_launcher ? found.identity : "rank " + std::to_string(found.status.rank);
     ending.failure =
@@ -83,25 +127,32 @@ void FoundRanks::on_exit(const Exited& exited) {
                 .summary = who + " ended with " + exited.status->text,
                 .evidence = exited.last_output,
                 .exit_code = exited.status->shell_code()};
-    // With no launcher above them, nothing else would tell the remaining ranks. A script that ends its own
-    // helpers uses SIGTERM.
-    const bool is_unsupervised = found.is_certain && !found.is_inner_launcher && found.inner_launcher == 0;
-    if (is_unsupervised && any_alive(true) && exited.status->signal != SIGTERM)
+    const bool only_twins_remain = has_twin && std::ranges::all_of(alive_, [&](const auto& other) {
+                                     return is_same_program(other.second.arguments, found.arguments);
+                                   });
+    ending.is_certain |= only_twins_remain && !saw_a_success();
+    // With no launcher above them, nothing else would tell the remaining ranks.
+    if (found.is_certain && has_twin && !found.is_inner_launcher && found.inner_launcher == 0)
       context_.record(*ending.failure);
-  } else if (found.is_inner_launcher) {
-    // It has dealt with whatever befell its ranks.
-    endings_.clear();
   }
   if (endings_.size() < endings_kept || endings_.contains(found.identity))
     endings_[found.identity] = std::move(ending);
 }
 
+void FoundRanks::note_success(const Found& found) {
+  longest_success_ = std::max(longest_success_.value_or(0s), context_.now - found.first_seen);
+  for (auto& [key, other] : alive_)
+    other.outlived_a_success |= !is_same_program(other.arguments, found.arguments);
+  // It has dealt with whatever befell its ranks.
+  if (found.is_inner_launcher)
+    std::erase_if(endings_, [](const auto& entry) { return entry.second.failure.has_value(); });
+}
+
 // On seeing one rank exit badly, as with status 143, torchrun would kill the others within 30 s, in mid-save.
 void FoundRanks::hold_back_inner_launcher(int pid) {
   for (auto& [key, found] : alive_) {
-    if (found.status.pid == pid && any_alive() && !std::exchange(found.held_back, true)) {
+    if (found.status.pid == pid && any_alive() && !std::exchange(found.held_back, true))
       context_.actions.emplace_back(Signal{key, SIGSTOP});
-    }
   }
 }
 
@@ -126,20 +177,28 @@ std::vector<RankStatus> FoundRanks::statuses() const {
   return ranks;
 }
 
-bool FoundRanks::any_alive(bool certain_only) const {
+bool FoundRanks::any_alive() const {
+  return std::ranges::any_of(alive_, [](const auto& entry) { return !entry.second.is_inner_launcher; });
+}
+
+bool FoundRanks::is_still_training() const {
+  const bool has_trained = context_.status.run > 0 || longest_success_ >= shortest_training;
   return std::ranges::any_of(alive_, [&](const auto& entry) {
-    return !entry.second.is_inner_launcher && (entry.second.is_certain || !certain_only);
+    const Found& found = entry.second;
+    if (found.is_certain) return true;
+    // Only Python is taken for training without more to go on, since scripts leave all sorts of daemons
+    // behind.
+    const bool is_python = found.arguments.front().find("python") != std::string::npos;
+    return is_python && !has_trained && !found.outlived_a_success && !hidden_failure();
   });
 }
 
 std::optional<Failure> FoundRanks::hidden_failure() const {
-  const bool any_certain =
-      std::ranges::any_of(endings_, [](const auto& entry) { return entry.second.is_certain; });
-  if (!any_certain) {
-    // Among steps that ran one after another, training is the one that took longest.
+  if (std::ranges::none_of(endings_, [](const auto& entry) { return entry.second.is_certain; })) {
+    // Among programs that may each have been the training, it is the one that took longest.
     const auto main =
-        std::ranges::max_element(endings_, {}, [](const auto& entry) { return entry.second.lived_alone; });
-    return main == endings_.end() || main->second.lived_alone == 0s ? std::nullopt : main->second.failure;
+        std::ranges::max_element(endings_, {}, [](const auto& entry) { return entry.second.lived; });
+    return main == endings_.end() || context_.status.run > 0 ? std::nullopt : main->second.failure;
   }
   std::optional<Failure> first;
   for (const auto& [identity, ending] : endings_) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "recovery/launcher/graceful_stop.h"
 #include "recovery/launcher/vital_signs.h"
@@ -12,39 +13,49 @@ class FoundRanks {
  public:
   explicit FoundRanks(Context& context) : context_(context) {}
 
-  void update(const std::vector<ProcessInfo>& processes);
+  // `command` is the pid of the replica's command.
+  void update(const std::vector<ProcessInfo>& processes, int command);
   void on_exit(const Exited& exited);
   void stop(GracefulStop& stop, const VitalSigns& signs);
   // Lets an inner launcher that was held back see its ranks' exits.
   void resume_inner_launchers();
 
   [[nodiscard]] std::vector<RankStatus> statuses() const;
-  [[nodiscard]] bool any_alive(bool certain_only = false) const;
+  [[nodiscard]] bool any_alive() const;
+  // Once the command has ended: whether training goes on in the background, rather than only helpers.
+  [[nodiscard]] bool is_still_training() const;
   // A failure that the command's exit status may hide, as `torchrun | tee` does.
   [[nodiscard]] std::optional<Failure> hidden_failure() const;
+  [[nodiscard]] bool saw_a_success() const { return longest_success_.has_value(); }
 
  private:
+  using ProcessId = std::pair<int, long>;  // With its start time.
   struct Found {
     RankStatus status;
     long start_ticks = 0;
     std::string identity;  // The same for a process that the command starts again.
     bool is_inner_launcher = false;
     bool is_certain = false;
-    bool had_company = false;
+    bool outlived_a_success = false;  // Of another program, so it is probably a helper.
     bool held_back = false;
     int inner_launcher = 0;
+    std::vector<std::string> arguments;
     Time first_seen;
   };
   struct Ending {
     std::optional<Failure> failure;
     bool is_certain = false;
-    Duration lived_alone{};
+    Duration lived{};
   };
+  [[nodiscard]] bool is_left_behind(const ProcessInfo& orphan) const;
   void hold_back_inner_launcher(int pid);
+  void note_success(const Found& found);
 
   Context& context_;
   std::map<Key, Found> alive_;
   std::map<std::string, Ending> endings_;
+  std::set<ProcessId> below_ranks_;
+  std::optional<Duration> longest_success_;
   bool stopping_ = false;
 };
 

@@ -14,6 +14,7 @@ constexpr Duration sweep_timeout = 10s;
 // Ranks that fail early must be seen before they do.
 constexpr Duration early_scans_last = 5s;
 constexpr Duration early_scan_interval = 50ms;
+constexpr Duration background_start = 100ms;
 constexpr Duration scan_interval = 1s;
 constexpr Duration pace_interval = 500ms;
 constexpr int stopped_status = 128 + SIGTERM;
@@ -48,6 +49,7 @@ void Core::on(const InstanceOrder& order) {
 
 void Core::on(const Started& started) {
   pool_.on(started);
+  if (attempt_ && attempt_->command == started.key) attempt_->command_pid = started.pid;
   if (attempt_ && attempt_->group) attempt_->group->on(started);
 }
 
@@ -65,7 +67,11 @@ void Core::on_command_exit(Attempt& attempt, const Exited& exited) {
   if (attempt.stop_began || !exited.status) return;
   const bool was_preparing = is_preparing();
   if (exited.status->is_success()) {
-    if (!was_preparing) return;
+    if (!was_preparing) {
+      attempt.command_ended = context_.now;
+      attempt.last_words = exited.last_output;
+      return;
+    }
     ++steps_prepared_;
     return start_command(attempt);
   }
@@ -108,8 +114,10 @@ void Core::take_over(Attempt& attempt, const RankCommand& ranks) {
 void Core::on(const StopRequested& request) {
   if (!attempt_ || attempt_->stop_began || attempt_->sweep_began) return;
   attempt_->stop_began = context_.now;
-  context_.record(
-      {.kind = FailureKind::command, .generation = context_.status.generation, .summary = request.why});
+  context_.record({.kind = request.kind,
+                   .generation = context_.status.generation,
+                   .summary = request.why,
+                   .exit_code = stopped_status});
 }
 
 void Core::on(const Scanned& scanned) {
@@ -117,9 +125,12 @@ void Core::on(const Scanned& scanned) {
   last_scan_ = scanned.began;
   signs_.update(context_.now, scanned.processes);
   if (!attempt_ || scanned.began < attempt_->started) return;
-  if (std::exchange(output_bytes_, scanned.output_bytes) != scanned.output_bytes)
-    attempt_->last_output = context_.now;
-  if (!attempt_->group && !attempt_->signalled && !is_preparing()) attempt_->found.update(scanned.processes);
+  std::int64_t output_bytes = scanned.output_bytes;
+  for (const ProcessInfo& process : scanned.processes) output_bytes += process.redirected_output_bytes;
+  if (std::exchange(output_bytes_, output_bytes) != output_bytes) attempt_->last_output = context_.now;
+  if (!attempt_->group && !attempt_->signalled && !is_preparing())
+    attempt_->found.update(scanned.processes, attempt_->command_pid);
+  processes_ = scanned.processes;
 }
 
 void Core::on(const Swept& /*swept*/) {
@@ -194,15 +205,41 @@ void Core::supervise(Attempt& attempt) {
   if (attempt.group) supervise_group(attempt, *attempt.group);
   watch_output(attempt);
   scan_when_due(attempt);
-  if (attempt.command || attempt.group || attempt.failed || attempt.found.any_alive(true)) return;
+  if (!attempt.command && !attempt.group && !attempt.failed) conclude(attempt);
+}
 
-  if (auto failure = attempt.found.hidden_failure()) {
+// The command has exited with status 0, which may mean less than it seems.
+void Core::conclude(Attempt& attempt) {
+  if (attempt.command_ended && context_.status.run == 0) {
+    // What its last line put in the background may not have got as far as exec.
+    const Time settled = *attempt.command_ended + background_start;
+    if (!context_.reached(settled) || !scanned_since(settled)) return;
+  }
+  if (attempt.found.is_still_training()) return;
+
+  auto failure = attempt.found.hidden_failure();
+  // A script that cannot even start is gone before any scan sees it.
+  const bool shows_python_error =
+      attempt.last_words.find("Traceback (most recent call last)") != std::string::npos ||
+      attempt.last_words.find(": can't open file '") != std::string::npos ||
+      attempt.last_words.find("\nSyntaxError: ") != std::string::npos;
+  if (!failure && context_.status.run == 0 && !attempt.found.saw_a_success() && shows_python_error) {
+    failure = {
+        .generation = context_.status.generation, .summary = "Python failed", .evidence = attempt.last_words};
+  }
+  if (failure) {
     failure->kind = FailureKind::command;
     failure->summary += ", although the command's own status was 0";
     context_.record(std::move(*failure));
     attempt.failed = true;
   }
   sweep(attempt);
+}
+
+// Asks for a scan if there has been none since then.
+bool Core::scanned_since(Time when) {
+  if (last_scan_ < when && !std::exchange(scanning_, true)) context_.actions.emplace_back(Scan{});
+  return last_scan_ >= when;
 }
 
 void Core::supervise_group(Attempt& attempt, RankGroup& group) {
@@ -222,6 +259,8 @@ void Core::supervise_group(Attempt& attempt, RankGroup& group) {
   if (group.all_succeeded()) {
     answer_caller(attempt, 0);
     attempt.group.reset();
+    // They hold the caller's input open.
+    pool_.drain();
     attempt.store_used_by_run = status.generation;
   }
 }
@@ -241,13 +280,10 @@ void Core::continue_stop(Attempt& attempt) {
 
   if (!attempt.signalled) {
     // Ranks that we did not start are looked for afresh, so that none is missed.
-    if (!attempt.group && last_scan_ < began) {
-      if (!std::exchange(scanning_, true)) context_.actions.emplace_back(Scan{});
-      return;
-    }
+    if ((!attempt.group || attempt.group->command().python.empty()) && !scanned_since(began)) return;
     attempt.signalled = true;
     if (attempt.group) {
-      attempt.group->stop(attempt.stop, signs_);
+      attempt.group->stop(attempt.stop, signs_, processes_);
     } else if (attempt.found.any_alive()) {
       attempt.found.stop(attempt.stop, signs_);
     } else {

@@ -27,6 +27,9 @@ class Core {
     explicit Attempt(Context& context)
         : found(context), stop(context), started(context.now), last_output(context.now) {}
     std::optional<Key> command;  // While it runs.
+    int command_pid = 0;
+    std::optional<Time> command_ended;
+    std::string last_words;
     std::optional<RankGroup> group;
     FoundRanks found;
     GracefulStop stop;
@@ -58,6 +61,8 @@ class Core {
   void start_command(Attempt& attempt);
   void take_over(Attempt& attempt, const RankCommand& ranks);
   void supervise(Attempt& attempt);
+  void conclude(Attempt& attempt);
+  bool scanned_since(Time when);
   void supervise_group(Attempt& attempt, RankGroup& group);
   void watch_output(Attempt& attempt);
   void continue_stop(Attempt& attempt);
@@ -69,6 +74,7 @@ class Core {
   Context context_;
   StandbyPool pool_{context_};
   VitalSigns signs_;
+  std::vector<ProcessInfo> processes_;
   std::optional<Attempt> attempt_;
   std::optional<InstanceStatus> published_;
   Time published_at_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <map>
+#include <set>
 
 namespace npuward::launcher {
 namespace {
@@ -10,9 +11,9 @@ namespace {
 constexpr auto shells =
     std::to_array<std::string_view>({"bash", "sh", "dash", "zsh", "ksh", "ash", "busybox"});
 constexpr auto utilities = std::to_array<std::string_view>(
-    {"tee",     "cat",     "grep",    "sed",     "awk",  "gawk",   "mawk",    "tail",  "head",
-     "ts",      "sleep",   "time",    "env",     "sudo", "stdbuf", "timeout", "nohup", "xargs",
-     "numactl", "taskset", "npu-smi", "npuward", "uv",   "make",   "flock"});
+    {"tee",     "cat",     "grep",    "sed",     "awk",  "gawk",   "mawk",    "tail",   "head",
+     "ts",      "sleep",   "time",    "env",     "sudo", "stdbuf", "timeout", "nohup",  "xargs",
+     "numactl", "taskset", "npu-smi", "npuward", "uv",   "make",   "flock",   "setsid", "yes"});
 // Programs, scripts and `-m` modules.
 constexpr auto inner_launchers = std::to_array<std::string_view>(
     {"torchrun", "torch.distributed.run", "torch.distributed.launch", "deepspeed",
@@ -37,27 +38,42 @@ std::string_view entry_point(const ProcessInfo& process) {
   return {};
 }
 
+bool is_known_helper(const ProcessInfo& process) {
+  return process.name == "pt_data_worker" ||
+         entry_point(process).find("resource_tracker") != std::string::npos;
+}
+
+bool is_about_to_hand_over(const ProcessInfo& process) {
+  return process.program == "npuward" &&
+         (entry_point(process) == "run" || file_name(process.arguments.front()) == "torchrun");
+}
+
 std::optional<int> as_number(const std::string& text) {
   int number = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
   return error == std::errc() && *end == '\0' ? std::optional(number) : std::nullopt;
 }
 
+using RankVariables = std::pair<std::string, std::string>;
+RankVariables variables_of(const ProcessInfo& process) { return {process.rank, process.local_rank}; }
+
 class Search {
  public:
   Search(const std::vector<ProcessInfo>& processes, const Environment& command) {
     const auto value = [&](const char* name) { return command.contains(name) ? command.at(name) : ""; };
-    command_.rank = value("RANK");
-    command_.local_rank = value("LOCAL_RANK");
+    command_ = {value("RANK"), value("LOCAL_RANK")};
     for (const ProcessInfo& process : processes) {
       if (!children_.contains(process.parent)) roots_.push_back(&process);
-      if (children_.contains(process.parent)) children_[process.parent].push_back(&process);
+      if (children_.contains(process.parent) && !is_known_helper(process))
+        children_[process.parent].push_back(&process);
       children_[process.pid];
     }
+    std::erase_if(roots_, [](const ProcessInfo* root) { return is_known_helper(*root); });
   }
 
   std::vector<Finding> run() {
     std::vector<std::pair<const ProcessInfo*, int>> pending;
+    pending.reserve(roots_.size());
     for (const ProcessInfo* root : roots_) pending.emplace_back(root, 0);
     for (std::size_t next = 0; next < pending.size(); ++next) {
       const auto [process, inner_launcher] = pending[next];
@@ -71,41 +87,35 @@ class Search {
   }
 
  private:
-  static bool has_other_rank(const ProcessInfo& process, const ProcessInfo& than) {
-    return process.rank != than.rank || process.local_rank != than.local_rank;
-  }
-
-  static bool is_spawned_rank(const ProcessInfo& process) {
-    return entry_point(process).find("import spawn_main") != std::string::npos &&
-           process.name != "pt_data_worker";
-  }
-
   bool starts_ranks(const ProcessInfo& process) {
     if (is_among(is_python(process) ? file_name(entry_point(process)) : process.program, inner_launchers))
       return true;
-    // The parent of torch.multiprocessing.spawn would only die of SIGTERM, unless it has a handler.
-    return std::ranges::any_of(children_[process.pid], [&](const ProcessInfo* child) {
-      return has_other_rank(*child, process) || (is_spawned_rank(*child) && !process.handles_sigterm);
-    });
+    // A rank that sets RANK for itself passes it to its helpers too, but the same to all.
+    std::set<RankVariables> given;
+    bool has_workers = false;
+    for (const ProcessInfo* child : children_[process.pid]) {
+      if (variables_of(*child) != variables_of(process)) given.insert(variables_of(*child));
+      has_workers |= entry_point(*child).find("import spawn_main") != std::string::npos ||
+                     (is_python(*child) && child->arguments == process.arguments && child->handles_sigterm);
+    }
+    // Where the parent would only die of SIGTERM, nothing is lost by trying its children.
+    return given.size() > 1 || (!process.handles_sigterm && (has_workers || !given.empty()));
   }
 
   // Gives the inner launcher of the process's children, or nothing if they cannot be ranks.
   std::optional<int> classify(const ProcessInfo& process, int inner_launcher) {
     const bool is_shell = is_among(process.program, shells);
     if (is_shell && process.handles_sigterm) trapping_shells_.push_back({.process = &process});
+    if (is_about_to_hand_over(process))
+      launchers_.push_back({.process = &process, .is_inner_launcher = true, .is_certain = true});
     if (is_shell || is_among(process.program, utilities)) return inner_launcher;
-    if (entry_point(process).find("resource_tracker") != std::string::npos) return std::nullopt;
     if (starts_ranks(process)) {
       launchers_.push_back({.process = &process, .is_inner_launcher = true, .is_certain = true});
       return process.pid;
     }
-    const bool has_own_rank = has_other_rank(process, command_);
-    const Finding finding{.process = &process,
-                          .is_certain = has_own_rank || inner_launcher != 0,
-                          .inner_launcher = inner_launcher,
-                          .rank = has_own_rank ? as_number(process.rank) : std::nullopt};
     // What a Python rank starts are its data loaders and helpers. Another program may be a wrapper.
-    (is_python(process) ? pythons_ : others_).push_back(finding);
+    (is_python(process) ? pythons_ : others_)
+        .push_back({.process = &process, .inner_launcher = inner_launcher});
     return is_python(process) ? std::nullopt : std::optional(inner_launcher);
   }
 
@@ -124,16 +134,24 @@ class Search {
     };
     prefer(
         [](const Finding& finding) { return !finding.process->reads_pipe || finding.inner_launcher != 0; });
-    std::map<std::string_view, int> copies;
-    for (const Finding& finding : ranks) ++copies[entry_point(*finding.process)];
+    // A variable that the script exported to all of them singles none out.
+    std::map<RankVariables, int> sharing;
+    for (const Finding& finding : ranks) ++sharing[variables_of(*finding.process)];
     for (Finding& finding : ranks) {
-      finding.is_certain |= is_python(*finding.process) && copies[entry_point(*finding.process)] > 1;
+      const RankVariables variables = variables_of(*finding.process);
+      const bool has_own_rank = variables != command_ && sharing[variables] == 1;
+      finding.is_certain = finding.inner_launcher != 0 || (has_own_rank && ranks.size() > 1);
+      if (has_own_rank) finding.rank = as_number(variables.first);
     }
-    prefer([](const Finding& finding) { return finding.is_certain; });
+    if (std::ranges::any_of(ranks, &Finding::is_certain)) {
+      std::erase_if(ranks, [](const Finding& finding) {
+        return !finding.is_certain && !finding.process->handles_sigterm;
+      });
+    }
     return ranks;
   }
 
-  ProcessInfo command_;
+  RankVariables command_;
   std::vector<const ProcessInfo*> roots_;
   std::map<int, std::vector<const ProcessInfo*>> children_;
   std::vector<Finding> pythons_;
@@ -146,6 +164,18 @@ class Search {
 
 std::vector<Finding> find_ranks(const std::vector<ProcessInfo>& processes, const Environment& command) {
   return Search(processes, command).run();
+}
+
+std::vector<ProcessInfo> subtrees(const std::vector<ProcessInfo>& processes,
+                                  const std::function<bool(const ProcessInfo&)>& is_root) {
+  std::set<int> inside;
+  std::vector<ProcessInfo> selected;
+  for (const ProcessInfo& process : processes) {
+    if (!inside.contains(process.parent) && !is_root(process)) continue;
+    inside.insert(process.pid);
+    selected.push_back(process);
+  }
+  return selected;
 }
 
 }  // namespace npuward::launcher

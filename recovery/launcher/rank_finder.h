@@ -2,6 +2,8 @@
 
 // Tells the training processes from the shells, pipes, launchers and data loaders around them.
 
+#include <functional>
+
 #include "recovery/launcher/events.h"
 
 namespace npuward::launcher {
@@ -16,5 +18,9 @@ struct Finding {
 
 // `command` is the replica's own command, whose variables tell nothing about ranks.
 std::vector<Finding> find_ranks(const std::vector<ProcessInfo>& processes, const Environment& command);
+
+// The processes that `is_root` picks, with all that is below them.
+std::vector<ProcessInfo> subtrees(const std::vector<ProcessInfo>& processes,
+                                  const std::function<bool(const ProcessInfo&)>& is_root);
 
 }  // namespace npuward::launcher

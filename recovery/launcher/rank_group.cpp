@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "recovery/launcher/rank_environment.h"
+#include "recovery/launcher/rank_finder.h"
 
 namespace npuward::launcher {
 namespace {
@@ -110,7 +111,9 @@ void RankGroup::pass_on_order(Rank& rank) {
 }
 
 void RankGroup::watch_progress(const VitalSigns& signs) {
-  const auto is_training = [](const Rank& rank) { return rank.status.phase == RankPhase::training; };
+  const auto is_training = [](const Rank& rank) {
+    return rank.status.phase == RankPhase::training && !rank.doomed;
+  };
   const Duration timeout = clock_.hang_timeout(context_.order);
   if (!std::ranges::any_of(ranks_, is_training) || !context_.reached(clock_.last_progress() + timeout)) {
     if (!inspected_) return;
@@ -146,7 +149,24 @@ void RankGroup::publish_standstill(const VitalSigns& signs, Duration timeout) {
   }
 }
 
-void RankGroup::stop(GracefulStop& stop, const VitalSigns& signs) {
+// Under --no-python, what we started may be only a shell around the rank.
+bool RankGroup::stop_behind_wrapper(const Rank& rank, GracefulStop& stop,
+                                    const std::vector<ProcessInfo>& processes) {
+  const auto family =
+      subtrees(processes, [&](const ProcessInfo& process) { return process.pid == rank.status.pid; });
+  bool found_any = false;
+  for (const Finding& finding : find_ranks(family, {})) {
+    const ProcessInfo& process = *finding.process;
+    if (finding.is_inner_launcher || process.pid == rank.status.pid) continue;
+    const Key key = context_.new_key();
+    context_.actions.emplace_back(Track{key, process.pid, process.start_ticks});
+    stop.signal(key, {.rank = rank.status.rank, .pid = process.pid}, process.handles_sigterm);
+    found_any = true;
+  }
+  return found_any;
+}
+
+void RankGroup::stop(GracefulStop& stop, const VitalSigns& signs, const std::vector<ProcessInfo>& processes) {
   stopping_ = true;
   for (const Rank& rank : ranks_) {
     // One that has raised an error of its own is exiting already, and a signal would cut its clean-up short.
@@ -158,6 +178,7 @@ void RankGroup::stop(GracefulStop& stop, const VitalSigns& signs) {
     if (rank.status.recoverable && context_.directive().group_is_broken) {
       context_.actions.emplace_back(TellRank{rank.key, rank::Leave{rank.generation}});
     }
+    if (command_.python.empty() && stop_behind_wrapper(rank, stop, processes)) continue;
     stop.signal(rank.key, rank.status, signs.handles_sigterm(rank.status.pid));
   }
 }

@@ -16,7 +16,7 @@ class RankGroup {
   void steer();
   // Sets `stalled_for`, with each rank's standstill, once no step has finished in time.
   void watch_progress(const VitalSigns& signs);
-  void stop(GracefulStop& stop, const VitalSigns& signs);
+  void stop(GracefulStop& stop, const VitalSigns& signs, const std::vector<ProcessInfo>& processes);
 
   void on(const Started& started);
   void on(const Exited& exited);
@@ -48,6 +48,7 @@ class RankGroup {
 
   void start(int local_rank);
   void steer_rank(int local_rank);
+  bool stop_behind_wrapper(const Rank& rank, GracefulStop& stop, const std::vector<ProcessInfo>& processes);
   void pass_on_order(Rank& rank);
   void record_failure(const Rank& rank, FailureKind kind, const std::string& what, std::string evidence,
                       int exit_code);

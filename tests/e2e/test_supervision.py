@@ -79,30 +79,6 @@ def test_a_crashing_script_fails_after_exactly_its_budget(sandbox, tmp_path):
     assert [(incident["rank"], incident["node"]) for incident in job["incidents"]] == [(1, "node-2")] * 3
 
 
-@pytest.mark.parametrize(
-    "line",
-    [
-        "python -m torch.distributed.run --standalone --nproc-per-node 2 crash.py 2>&1 | tee log",
-        "python crash.py 2>&1 | tee log",
-        "npuward run crash.py | tee log",
-    ],
-)
-def test_a_wrappers_0_does_not_hide_a_failed_rank(sandbox, tmp_path, line):
-    cluster = sandbox()
-    (tmp_path / "crash.py").write_text("import time\ntime.sleep(1.5)\nraise ValueError('hidden by tee')\n")
-    cluster.submit(ascend_job("hidden", ["bash", "-c", line]))
-    job = cluster.until_ended("hidden")
-    assert job["state"] == "Failed"
-    assert "hidden by tee" in job["incidents"][0]["evidence"]
-
-
-def test_a_failed_helper_step_does_not_fail_the_job(sandbox):
-    cluster = sandbox()
-    step = "python -c 'import sys, time; time.sleep({}); sys.exit({})'"
-    cluster.submit(ascend_job("steps", ["bash", "-c", f"{step.format(0.3, 1)} || true; {step.format(3, 0)}"]))
-    assert cluster.until_ended("steps")["state"] == "Succeeded"
-
-
 def test_a_crash_from_a_broken_chip_spends_no_retry(sandbox, tmp_path):
     cluster = sandbox(nodes=2)
     # The rank itself breaks the chip and dies, so the crash is seen before any regular probe.

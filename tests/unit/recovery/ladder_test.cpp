@@ -285,6 +285,26 @@ TEST_F(Ladder, AHangNamesTheRankThatTheOthersWaitFor) {
   EXPECT_THAT(pids(), ElementsAre(before[0], before[1], Ne(before[2]), before[3]));
 }
 
+TEST_F(Ladder, AHangOnASingleNodeTakesOneGeneration) {
+  allow({recover_in_place});
+  start(1, 1);
+  rank(1)->hangs = true;
+  expect_recovered_by("recover-in-place");
+  EXPECT_EQ(job().generation.number, 2);
+}
+
+TEST_F(Ladder, ABugDuringAHotSwitchsWarmUpIsTheJobsOwn) {
+  allow({recover_in_place});
+  policy.sub_healthy_strategy = SubHealthyStrategy::hot_switch;
+  start(3, 2);
+  world().set_fault(1, 0, hot);
+  ASSERT_TRUE(world().run_until([&] { return said("Warming"); }));
+  training().raise(rank(3), FailureKind::exception);
+  EXPECT_EQ(incident(2).rank, 3);
+  EXPECT_TRUE(incident(2).charged);
+  expect_recovered_by("hotSwitch", false, 3);
+}
+
 TEST_F(Ladder, TheLearnedHangTimeoutDoublesAfterARepeatAtTheSameStep) {
   allow({recover_in_place});
   start(2, 2);
@@ -345,4 +365,5 @@ TEST_F(Ladder, HotSwitchWithoutTheLibrarySavesAndResumesWarm) {
 }
 
 }  // namespace
+
 }  // namespace npuward::simulation

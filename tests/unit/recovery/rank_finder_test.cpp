@@ -58,12 +58,34 @@ TEST_F(RankFinder, FindsNoneWhileTorchrunIsStillImporting) {
   EXPECT_THAT(ranks(), IsEmpty());
 }
 
-TEST_F(RankFinder, PrefersCopiesOfOneScriptToAMonitor) {
+TEST_F(RankFinder, KeepsEveryCandidateWhenNoneIsCertain) {
   add(0, "bash train.sh");
   add(1, "python3 monitor.py");
   add(1, "python3 train.py --rank 0");
   add(1, "python3 train.py --rank 1");
+  EXPECT_THAT(ranks(), ElementsAre(2, 3, 4));
+}
+
+TEST_F(RankFinder, PrefersRanksWithTheirOwnVariablesToAMonitor) {
+  add(0, "bash train.sh");
+  add(1, "python3 monitor.py");
+  add(1, "python3 train.py", "0");
+  add(1, "python3 train.py", "1");
   EXPECT_THAT(ranks(), ElementsAre(3, 4));
+}
+
+TEST_F(RankFinder, ARankThatSetsItsOwnVariablesIsNoLauncherOfItsHelpers) {
+  add(0, "python3 train.py").handles_sigterm = true;
+  add(1, "python3 -m wandb", "0");
+  add(1, "python3 compile_worker.py", "0");
+  EXPECT_THAT(ranks(), ElementsAre(1));
+}
+
+TEST_F(RankFinder, TakesForkedChildrenWithHandlersForRanks) {
+  add(0, "python3 main.py");
+  add(1, "python3 main.py").handles_sigterm = true;
+  add(1, "python3 main.py").handles_sigterm = true;
+  EXPECT_THAT(ranks(), ElementsAre(2, 3));
 }
 
 TEST_F(RankFinder, SkipsAPythonFilterInThePipeline) {
