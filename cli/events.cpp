@@ -62,7 +62,8 @@ int show_events(const Options& options) {
   }
   std::vector<ClusterEvent> events = next_events(cluster, question, options);
   if (std::ssize(events) > limit) events.erase(events.begin(), events.end() - limit);
-  if (!options.follow && !(is_quiet() && options.format == Format::table)) {
+  const bool is_headless = is_quiet() && options.format == Format::table;
+  if (!options.follow && !is_headless) {
     report(options.format, events, [](Page& page, const std::vector<ClusterEvent>& shown) {
       if (shown.empty()) return page.paragraph("No events.");
       add_event_table(page, shown);

@@ -50,8 +50,8 @@ void read_layout(JobDraft& draft) {
   const Layout* layout = find_layout(name);
   if (layout == nullptr) {
     // Newer servers bring new names of the same form, and any word may label a node.
-    if (policy && !(name.starts_with("chip") && name.find("-node") != std::string::npos))
-      policy.reject(parse_word(name, layout_names()).error());
+    const bool has_usual_form = name.starts_with("chip") && name.find("-node") != std::string::npos;
+    if (policy && !has_usual_form) policy.reject(parse_word(name, layout_names()).error());
     draft.warnings.add(named, fmt::format("{} {} is not a known layout, so any free chips will do{}",
                                           named.key(), in_quotes(name), suggestion(name, layout_names())));
     return;
