@@ -35,7 +35,8 @@ Result<std::map<ChipId, EccCounts>> parse_ecc(std::string_view output) {
 
 Result<int> parse_hccs_lanes(std::string_view output) {
   const std::string_view lanes = text::field(output, "hccs link lane list");
-  if (!lanes.starts_with('[') || !lanes.ends_with(']') || lanes.find_first_not_of("[01 \t]") != lanes.npos) {
+  if (!lanes.starts_with('[') || !lanes.ends_with(']') ||
+      lanes.find_first_not_of("[01 \t]") != std::string_view::npos) {
     return fail("it has no list of lanes");
   }
   return static_cast<int>(std::ranges::count(lanes, '1'));
