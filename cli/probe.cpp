@@ -1,7 +1,7 @@
 #include <fmt/core.h>
 
 #include "cli/commands.h"
-#include "cli/report.h"
+#include "cli/node_page.h"
 #include "daemon/agent/prober.h"
 
 namespace npuward {
@@ -12,35 +12,11 @@ struct Options {
   Format format = Format::table;
 };
 
-std::string with_unit(std::optional<int> amount, std::string_view unit) {
-  return amount ? fmt::format("{}{}", *amount, unit) : "";
-}
-
-Cell level_cell(std::optional<FaultLevel> level) {
-  if (!level) return "";
-  return {name_of(*level), withholds_chip(*level) ? Tone::bad : Tone::caution};
-}
-
 void fill(Page& page, const NodeHealth& health) {
   page.fields({{"State", state_cell(health.state)}, {"Reason", health.reason}, {"Try", health.hint}});
-  std::vector<Row> chips;
-  std::vector<Row> faults;
-  for (const ChipHealth& chip : health.chips) {
-    const int id = static_cast<int>(chip.logic_id);
-    const std::string total = chip.memory_total_mb ? fmt::format(" / {} MB", *chip.memory_total_mb) : " MB";
-    chips.push_back({id, fmt::format("{}/{}", static_cast<int>(chip.card), static_cast<int>(chip.chip)),
-                     chip.name, chip.health, with_unit(chip.temperature_c, " C"),
-                     with_unit(chip.aicore_percent, "%"), with_unit(chip.memory_used_mb, total),
-                     level_cell(chip.level)});
-    for (const Fault& fault : chip.faults)
-      faults.push_back({id, fault.code, level_cell(fault.level), fault.meaning});
-  }
-  if (chips.empty()) return;
+  if (health.chips.empty()) return;
   page.blank_line();
-  page.table({"ID", "CARD/CHIP", "NAME", "HEALTH", "TEMP", "AICORE", "MEMORY", "LEVEL"}, std::move(chips));
-  if (faults.empty()) return;
-  page.blank_line();
-  page.table({"ID", "CODE", "LEVEL", "MEANING"}, std::move(faults));
+  add_chips(page, health.chips);
 }
 
 int probe(const Options& options) {

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "cli/report.h"
+#include "cli/verbosity.h"
 #include "config/run_flags.h"
 #include "daemon/agent/prober.h"
 #include "daemon/io/files.h"
@@ -23,8 +24,12 @@ std::string value_of(const Environment& environment, const std::string& name) {
   return environment.contains(name) ? environment.at(name) : "";
 }
 
-void say(const std::string& text) {
+void say_always(const std::string& text) {
   std::ignore = write_all(STDERR_FILENO, "npuward: " + without_controls(text) + '\n');
+}
+
+void say(const std::string& text) {
+  if (!is_quiet()) say_always(text);
 }
 
 std::vector<int> visible_chips(const Environment& environment) {
@@ -94,7 +99,7 @@ RunObserver observer_for(const RunFlags& flags) {
             const bool is_routine =
                 event.reason == "Submitted" || event.reason == "Started" || event.reason == "Succeeded";
             // A failure is told last of all, after what the ranks print on their way out.
-            if (!is_routine && event.reason != "Failed")
+            if ((!is_routine || verbosity() >= Verbosity::verbose) && event.reason != "Failed")
               say(fmt::format("{}: {}", event.reason, event.message));
           },
       .on_health =
@@ -135,8 +140,8 @@ int run_alone(const RunFlags& flags, const Environment& environment, const Probe
   if (job.summary.state == JobState::succeeded) return 0;
   if (job.summary.state == JobState::cancelled) return 128 + (signal != 0 ? signal : SIGTERM);
   const std::string evidence = job.incidents.empty() ? "" : job.incidents.back().evidence;
-  say("Failed: " + job.summary.reason +
-      (evidence.empty() ? "" : "\n" + std::string(without_outer_spaces(evidence))));
+  say_always("Failed: " + job.summary.reason +
+             (evidence.empty() ? "" : "\n" + std::string(without_outer_spaces(evidence))));
   return exit_failure;
 }
 
@@ -196,6 +201,9 @@ int run_command(const std::vector<std::string>& arguments) {
     print_text(run_help());
     return 0;
   }
+  if (flags.quiet) set_verbosity(Verbosity::quiet);
+  if (flags.verbose) set_verbosity(Verbosity::verbose);
+  if (flags.debug) set_verbosity(Verbosity::debug);
   const ProbeSettings probe = probe_settings(flags, environment);
   // One replica of several may run something by itself, such as an evaluation.
   const bool keeps_to_itself =

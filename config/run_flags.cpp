@@ -118,6 +118,9 @@ const std::vector<Flag>& all_flags() {
        set(&RunFlags::preload, as_list)},
       {"report", "FILE", "Keep the job's description there as JSON, as `describe job` gives it",
        set(&RunFlags::report_file, as_text)},
+      {"quiet", "", "Say nothing but why the job failed", set(&RunFlags::quiet, as_set)},
+      {"verbose", "", "Tell routine events too", set(&RunFlags::verbose, as_set)},
+      {"debug", "", "Also log every order", set(&RunFlags::debug, as_set)},
       {"help", "", "", set(&RunFlags::help, as_set)},
       {"rdzv-conf", "LIST", "", no_effect},
       {"monitor-interval", "SECONDS", "", no_effect},
@@ -139,7 +142,7 @@ const std::vector<Flag>& all_flags() {
 
 Result<const Flag*> find_flag(const std::string& typed) {
   static const std::map<std::string, std::string> short_forms{
-      {"-m", "--module"}, {"-r", "--redirects"}, {"-t", "--tee"}, {"-h", "--help"}};
+      {"-m", "--module"}, {"-r", "--redirects"}, {"-t", "--tee"}, {"-h", "--help"}, {"-q", "--quiet"}};
   std::string name = short_forms.contains(typed) ? short_forms.at(typed) : typed;
   std::ranges::replace(name, '_', '-');
   name.erase(0, 2);

@@ -30,6 +30,9 @@ struct RunFlags {
   RunFlags();
 
   bool help = false;
+  bool quiet = false;
+  bool verbose = false;
+  bool debug = false;
   std::vector<std::string> script;  // And its arguments.
   bool as_module = false;
   bool no_python = false;

@@ -4,26 +4,8 @@
 #include <poll.h>
 
 #include <csignal>
-#include <fstream>
-
-#include "daemon/io/files.h"
 
 namespace npuward {
-
-Result<> record_process(const std::filesystem::path& record, const Process& process) {
-  return replace_file(record,
-                      fmt::format("{} {}\n", process.pid(), process_start_ticks(process.pid()).value_or(0)));
-}
-
-std::optional<Process> find_recorded_process(const std::filesystem::path& record) {
-  pid_t pid = 0;
-  long start_ticks = 0;
-  if (!(std::ifstream(record) >> pid >> start_ticks)) return std::nullopt;
-  // Opened before it is checked, so that the pid cannot change hands in between.
-  auto process = Process::open(pid);
-  if (!process || process_start_ticks(pid) != start_ticks) return std::nullopt;
-  return *std::move(process);
-}
 
 bool exits_within(const Process& process, Duration patience) {
   pollfd exited{.fd = process.exit_fd(), .events = POLLIN};

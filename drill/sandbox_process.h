@@ -10,10 +10,6 @@
 
 namespace npuward {
 
-Result<> record_process(const std::filesystem::path& record, const Process& process);
-// Absent when it has exited, also if another process now has its pid.
-std::optional<Process> find_recorded_process(const std::filesystem::path& record);
-
 bool exits_within(const Process& process, Duration patience);
 // Sends `signal`, then SIGKILL to those that outlast `patience`. Returns when all have exited.
 Result<> end_processes(const std::vector<Process>& processes, int signal, Duration patience);

@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "daemon/agent/agent_service.h"
+#include "daemon/agent/node_labels.h"
 #include "daemon/io/files.h"
 #include "daemon/wire/codec.h"
 #include "daemon/wire/sockets.h"
@@ -23,9 +24,11 @@ Result<> run_agent(const AgentSettings& settings, const std::filesystem::path& f
 
   EventLoop loop;
   std::optional<Inbox> inbox;
+  Labels labels = read_node_labels(settings);
   AgentService service(
       loop, settings, false,
-      [&](const FromAgent& message) {
+      [&](FromAgent message) {
+        if (auto* report = std::get_if<NodeReport>(&message)) report->labels = labels;
         dealer->socket.send(zmq::buffer(encode(message)), zmq::send_flags::dontwait);
         inbox->check();
       },
@@ -58,7 +61,10 @@ Result<> run_agent(const AgentSettings& settings, const std::filesystem::path& f
   });
 
   const Subscription signals = loop.on_signal({SIGTERM, SIGINT}, [&](int) { loop.stop(); });
-  const Subscription reloads = loop.on_signal({SIGHUP}, [&](int) { service.reload(file); });
+  const Subscription reloads = loop.on_signal({SIGHUP}, [&](int) {
+    labels = read_node_labels(settings);
+    service.reload(file);
+  });
   spdlog::info("agent of {} started", settings.node);
   loop.run();
   spdlog::info("agent stopped; training continues");

@@ -3,11 +3,11 @@
 #include <fcntl.h>
 #include <grp.h>
 #include <pwd.h>
+#include <spdlog/spdlog.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
 #include <csignal>
-#include <fstream>
 
 #include "daemon/io/files.h"
 #include "daemon/io/unix_socket.h"
@@ -53,11 +53,6 @@ Result<Fd> create_logs(const fs::path& folder, uid_t owner) {
   return log;
 }
 
-// Not synced: after a power cut no launcher is left to find.
-Result<> write_note(const fs::path& file, const std::string& text) {
-  return replace_file(file, text, 0644, Durability::none);
-}
-
 std::string boot_id() { return read_file("/proc/sys/kernel/random/boot_id").value_or(""); }
 
 }  // namespace
@@ -87,11 +82,8 @@ void Launchers::adopt(const fs::path& folder) {
   const std::string instance = folder.filename();
   const auto record =
       read_file(folder / "launcher.json").and_then(decode_text<LauncherRecord>).value_or(LauncherRecord{});
-  pid_t pid = 0;
-  long start_ticks = 0;
-  std::ifstream(folder / "pid") >> pid >> start_ticks;
-  auto keeper = Process::open(pid);
-  const bool alive = keeper && process_start_ticks(pid) == start_ticks && record.boot == boot_id();
+  auto keeper = find_recorded_process(folder / "pid");
+  const bool alive = keeper && record.boot == boot_id();
   notify_(agent::LauncherFound{instance, record.job, record.chips, alive});
   if (alive) watch(instance, std::move(*keeper), record.uid);
 }
@@ -122,16 +114,14 @@ Result<> Launchers::start(const InstanceOrder& order) {
 
   const fs::path folder = state / "instances" / order.instance;
   ::mkdir(folder.c_str(), 0755);
-  auto keeper = write_note(folder / "launcher.json",
-                           encode_text(LauncherRecord{order.job, order.launch.chips, *uid, boot_id()}))
+  // Not synced: after a power cut no launcher is left to find.
+  auto keeper = replace_file(folder / "launcher.json",
+                             encode_text(LauncherRecord{order.job, order.launch.chips, *uid, boot_id()}),
+                             0644, Durability::none)
                     .and_then([&] { return spawn(options); });
   if (!keeper) return fail(keeper.error());
   // It does nothing before its first order, so one that we fail to record never runs anything.
-  const pid_t pid = keeper->pid();
-  if (!write_note(folder / "pid",
-                  std::to_string(pid) + ' ' + std::to_string(process_start_ticks(pid).value_or(0)) + '\n')) {
-    keeper->signal(SIGHUP);
-  }
+  if (!record_process(folder / "pid", *keeper)) keeper->signal(SIGHUP);
   watch(order.instance, std::move(*keeper), *uid);
   return {};
 }
@@ -183,7 +173,10 @@ void Launchers::on_message(int connection, const ucred& peer, std::string_view b
     launcher.channel = std::move(newcomer.mapped());
     launcher.connection = connection;
   }
-  if (launcher.connection == connection) notify_(std::move(*status));
+  if (launcher.connection != connection) return;
+  spdlog::debug("{} is {} in generation {}, with {} rank(s)", status->instance, name_of(status->phase),
+                status->generation, status->ranks.size());
+  notify_(std::move(*status));
 }
 
 void Launchers::perform(const InstanceOrder& order) {

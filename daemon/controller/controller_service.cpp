@@ -63,6 +63,11 @@ void ControllerService::perform(controller::Send& send) {
       query != nullptr && questions_.contains(query->ticket)) {
     questions_.at(query->ticket).passed_to = send.node;
   }
+  if (const auto* message = std::get_if<NodeOrder>(&send.message)) {
+    const InstanceOrder& order = message->order;
+    spdlog::debug("order to {}: {} is to {} in generation {}", send.node, order.instance,
+                  name_of(order.directive.goal), order.directive.generation.number);
+  }
   outlets_.to_node(send.node, std::move(send.message));
 }
 

@@ -220,4 +220,20 @@ std::optional<long> process_start_ticks(pid_t pid) {
   return std::stol(stat[stat_start_ticks]);
 }
 
+Result<> record_process(const std::filesystem::path& record, const Process& process) {
+  const std::string text = std::to_string(process.pid()) + ' ' +
+                           std::to_string(process_start_ticks(process.pid()).value_or(0)) + '\n';
+  return replace_file(record, text, 0644, Durability::none);
+}
+
+std::optional<Process> find_recorded_process(const std::filesystem::path& record) {
+  pid_t pid = 0;
+  long start_ticks = 0;
+  if (!(std::istringstream(read_file(record).value_or("")) >> pid >> start_ticks)) return std::nullopt;
+  // Opened before it is checked, so that the pid cannot change hands in between.
+  auto process = Process::open(pid);
+  if (!process || process_start_ticks(pid) != start_ticks) return std::nullopt;
+  return *std::move(process);
+}
+
 }  // namespace npuward

@@ -68,4 +68,8 @@ std::optional<long> process_start_ticks(pid_t pid);
 // The fields of /proc/PID/stat, indexed as proc(5) numbers them. Empty if the process is gone.
 std::vector<std::string> process_stat(pid_t pid);
 
+// A file of "PID START_TICKS", by which another program finds the process while it lives.
+Result<> record_process(const std::filesystem::path& record, const Process& process);
+std::optional<Process> find_recorded_process(const std::filesystem::path& record);
+
 }  // namespace npuward

@@ -163,7 +163,7 @@ class LocalRun {
 
 Result<RunOutcome> run_locally(RunPlan plan, const RunObserver& observer) {
   // The observer hears all that matters, and a closed terminal must not end the job before it has saved.
-  spdlog::set_level(spdlog::level::off);
+  if (spdlog::get_level() != spdlog::level::trace) spdlog::set_level(spdlog::level::off);
   std::signal(SIGPIPE, SIG_IGN);
   const ScratchDirectory scratch;
   // Silence is measured on the log files.

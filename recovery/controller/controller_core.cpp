@@ -21,7 +21,7 @@ constexpr int forget_revision = release_revision + 1;
 
 }  // namespace
 
-Core::Core(Time now, Start start)
+Core::Core(Time now, const Start& start)
     : now_(now),
       next_round_(now),
       serves_one_run_(start.serves_one_run),

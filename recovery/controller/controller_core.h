@@ -71,7 +71,7 @@ class Core {
     std::vector<std::string> nodes;
     std::vector<StoredRecord> records;
   };
-  Core(Time now, Start start);
+  Core(Time now, const Start& start);
 
   void handle(Time now, Event event);
   [[nodiscard]] std::vector<Action> decide(Time now);

@@ -43,7 +43,8 @@ Environment framework_variables(const JobRecord& job, const InstanceRecord& inst
               {"MS_LOCAL_WORKER", local},
               {"MS_NODE_RANK", rank},
               {"MS_SERVER_NUM", "0"},
-              {"MS_ROLE", instance.replica == 0 ? "MS_SCHED" : "MS_WORKER"},
+              {"MS_ROLE",
+               same_word(role_of(job.spec, instance.replica).name, "Scheduler") ? "MS_SCHED" : "MS_WORKER"},
               {"NPU_POD", instance.chips.empty() ? "false" : "true"}};
     case Framework::tensorflow:
       return {{"CM_CHIEF_IP", generation.address},

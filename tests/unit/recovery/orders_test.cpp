@@ -16,7 +16,8 @@ JobRecord running_job(Framework framework, int leader_npus) {
   JobRecord job{.uuid = "id",
                 .spec = {.name = "job",
                          .framework = framework,
-                         .roles = {{.name = "Leader", .npus = leader_npus},
+                         .roles = {{.name = framework == Framework::mindspore ? "Scheduler" : "Master",
+                                    .npus = leader_npus},
                                    {.name = "Worker", .replicas = 2, .npus = 2}}}};
   Seat seat{.replicas = 3, .chips_in_all = leader_npus + 4};
   for (; seat.index < seat.replicas; ++seat.index) {
