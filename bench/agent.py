@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import os
 import statistics
-import sys
 import tempfile
 import time
 from dataclasses import dataclass
@@ -81,7 +80,7 @@ def rss_mb(pid: int) -> float:
     return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") / 1e6
 
 
-def idle_cost(directory: Path, seconds: float = 300) -> IdleCost:
+def idle_cost(directory: Path, seconds: float = 120) -> IdleCost:
     """With every source on, at its default interval. The tools' own time is not counted."""
     with Sandbox(directory, 1, 8) as cluster:
         node = Node(cluster)
@@ -110,21 +109,19 @@ def is_listener(pid: int) -> bool:
         return False
 
 
-def main() -> None:
-    wanted = sys.argv[1:] or ["events", "idle"]
-    if "events" in wanted:
-        with tempfile.TemporaryDirectory() as directory:
-            times = event_to_sigterm(Path(directory))
-        median, p99 = 1000 * statistics.median(times), 1000 * percentile(times, 99)
-        print(f"libdcmi event to SIGTERM: median {median:.1f} ms, p99 {p99:.1f} ms, of {len(times)} events")
-    if "idle" in wanted:
-        with tempfile.TemporaryDirectory() as directory:
-            cost = idle_cost(Path(directory))
-        print(
-            f"idle agent: {cost.agent_rss_mb:.1f} MB, its libdcmi listener {cost.listener_rss_mb:.1f} MB, "
-            f"together {cost.percent_of_a_core:.3f}% of a core"
-        )
+def report_events() -> bool:
+    with tempfile.TemporaryDirectory() as directory:
+        times = event_to_sigterm(Path(directory))
+    median, p99 = 1000 * statistics.median(times), 1000 * percentile(times, 99)
+    print(f"libdcmi event to SIGTERM ({len(times)}): median {median:.1f} ms, p99 {p99:.1f} ms, target 20 ms")
+    return p99 <= 20
 
 
-if __name__ == "__main__":
-    main()
+def report_idle_cost() -> bool:
+    with tempfile.TemporaryDirectory() as directory:
+        cost = idle_cost(Path(directory))
+    print(
+        f"Idle agent: {cost.agent_rss_mb:.1f} MB and {cost.listener_rss_mb:.1f} MB for its libdcmi listener, "
+        f"{cost.percent_of_a_core:.3f}% of a core in all, targets 20 MB and 0.1%"
+    )
+    return cost.agent_rss_mb + cost.listener_rss_mb <= 20 and cost.percent_of_a_core <= 0.1

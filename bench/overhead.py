@@ -17,7 +17,7 @@ STEPS = 1000
 
 
 def cost_of_a_step(model: nn.Module, optimizer: torch.optim.Optimizer, steps: Iterable[int]) -> float:
-    """In processor time of all threads, so that work in the background counts and waiting for peers does not."""
+    """In processor time of all threads: work in the background counts, and waiting for peers does not."""
     ddp = DistributedDataParallel(model)
     inputs = torch.randn(8, 8)
     marks = []

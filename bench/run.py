@@ -1,4 +1,4 @@
-"""Times recovery under npuward and under torchrun, one after the other. The method is in docs/performance.md."""
+"""Times recovery under npuward and under torchrun in turn. The method is in docs/performance.md."""
 
 from __future__ import annotations
 
@@ -8,14 +8,16 @@ import itertools
 import os
 import re
 import statistics
+import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import agent
 import scenarios
-from harness import Run
+from harness import REPOSITORY, Run
 from steps import Recovery
 
 
@@ -57,6 +59,19 @@ MEASURES = [
 ]
 
 
+def report_placement() -> bool:
+    subprocess.run(
+        ["cmake", "--build", REPOSITORY / "build", "--target", "placement_bench"],
+        check=True,
+        stdout=subprocess.DEVNULL,
+    )
+    return subprocess.run([REPOSITORY / "build/bin/placement_bench"]).returncode == 0
+
+
+# Each prints its own figures, and tells whether they meet their targets.
+REPORTS = {"events": agent.report_events, "idle": agent.report_idle_cost, "placement": report_placement}
+
+
 def take(measure: Measure, count: int) -> list[Recovery]:
     with (
         tempfile.TemporaryDirectory(prefix="npuward-bench-") as folder,
@@ -77,7 +92,7 @@ def judge(measure: Measure, trials: list[Recovery], medians: dict[str, float]) -
 
 
 def main() -> None:
-    names = [measure.name for measure in MEASURES]
+    names = [measure.name for measure in MEASURES] + list(REPORTS)
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("only", nargs="*", metavar="NAME", help=f"any of {', '.join(names)}; all by default")
     parser.add_argument("--trials", type=int, default=7)
@@ -104,6 +119,10 @@ def main() -> None:
             f"{measure.title:<40}{median:<14}{spread:<16}{lost:<12}{verdict}{'' if met else '  MISSED'}",
             flush=True,
         )
+    for name, report in REPORTS.items():
+        if name in (options.only or names):
+            print(flush=True)
+            all_met &= report()
     sys.exit(0 if all_met else 1)
 
 

@@ -172,7 +172,7 @@ def library_node_dropped(directory: Path) -> Trials:
 
 
 def library_hot_switch(directory: Path) -> Trials:
-    """Timed in steps: the gap between the last step before the switch and the first after, less that step's own."""
+    """In step times: from the last step before the switch to the first after it, less that step."""
     steps = Steps(directory)
     with cluster_job(directory) as cluster:
         for replica in itertools.cycle([1, 0]):

@@ -1,9 +1,6 @@
 #pragma once
 
-// Processes that outlive the command that started them, known by a file that holds "PID START_TICKS".
-
-#include <filesystem>
-#include <optional>
+// Ending processes that outlive the command that started them.
 #include <vector>
 
 #include "daemon/io/process.h"

@@ -1,4 +1,4 @@
-"""An ordinary DDP script that knows nothing of npuward. It saves on SIGTERM, and resumes from its checkpoint."""
+"""An ordinary DDP script that knows nothing of npuward. It saves on SIGTERM, and resumes from there."""
 
 from __future__ import annotations
 

@@ -191,7 +191,7 @@ void Launchers::perform(const agent::KillLauncher& kill) {
   found->second.keeper.signal(SIGCONT);
 }
 
-void Launchers::perform(const agent::ForgetLauncher& forget) {
+void Launchers::perform(const agent::ForgetLauncher& forget) const {
   std::error_code ignored;
   if (is_instance_id(forget.instance))
     fs::remove_all(options_.state_directory / "instances" / forget.instance, ignored);

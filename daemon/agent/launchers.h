@@ -28,7 +28,7 @@ class Launchers {
   void perform(const agent::StartLauncher& start);
   void perform(const InstanceOrder& order);
   void perform(const agent::KillLauncher& kill);
-  void perform(const agent::ForgetLauncher& forget);
+  void perform(const agent::ForgetLauncher& forget) const;
 
   [[nodiscard]] bool any_alive() const { return !alive_.empty(); }
 

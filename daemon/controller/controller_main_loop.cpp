@@ -48,7 +48,7 @@ Result<> run_controller(const ControllerSettings& settings) {
 
   Result<> outcome;
   std::optional<Server> server;
-  ControllerService service(loop, std::move(*store), std::move(*start),
+  ControllerService service(loop, std::move(*store), *start,
                             {.to_node = [&](const std::string& node,
                                             const ToAgent& message) { server->send_to_node(node, message); },
                              .on_history = log_history,

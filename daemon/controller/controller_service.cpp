@@ -13,16 +13,16 @@ constexpr std::size_t open_questions_limit = 10000;
 
 }  // namespace
 
-ControllerService::ControllerService(EventLoop& loop, Store store, controller::Core::Start start,
+ControllerService::ControllerService(EventLoop& loop, Store store, const controller::Core::Start& start,
                                      Outlets outlets)
     : store_(std::move(store)),
       outlets_(std::move(outlets)),
       driver_(
           loop,
           [this](controller::Action& action) {
-            std::visit([this](auto& specific) { perform(specific); }, action);
+            std::visit([this](auto& specific) { this->perform(specific); }, action);
           },
-          loop.now(), std::move(start)),
+          loop.now(), start),
       disk_(loop) {}
 
 void ControllerService::receive(const std::string& node, FromAgent message) {

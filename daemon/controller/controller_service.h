@@ -15,7 +15,7 @@ class ControllerService {
     std::function<void(const controller::NodeChanged&)> on_node_change;
     std::function<void(std::string why)> on_fatal;
   };
-  ControllerService(EventLoop& loop, Store store, controller::Core::Start start, Outlets outlets);
+  ControllerService(EventLoop& loop, Store store, const controller::Core::Start& start, Outlets outlets);
 
   void receive(const std::string& node, FromAgent message);
   void disconnected(const std::string& node) { driver_.notify(controller::NodeDisconnected{node}); }

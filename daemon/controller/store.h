@@ -4,7 +4,7 @@
 
 #include "recovery/controller/controller_core.h"
 
-namespace SQLite {
+namespace SQLite {  // NOLINT(readability-identifier-naming)
 class Database;
 }
 

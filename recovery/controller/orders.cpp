@@ -121,10 +121,10 @@ Program program_for(const JobRecord& job, const InstanceRecord& instance, const 
     if (ours.contains(variable.name) ||
         (variable.secret && !job.secrets.contains(secret_id(*variable.secret))))
       continue;
-    std::string value = variable.field ? field_value(job, instance, *variable.field)
-                                       : expand_references(variable.value, program.environment);
+    const std::string value = variable.field ? field_value(job, instance, *variable.field)
+                                             : expand_references(variable.value, program.environment);
     program.environment[variable.name] =
-        variable.secret ? job.secrets.at(secret_id(*variable.secret)) : std::move(value);
+        variable.secret ? job.secrets.at(secret_id(*variable.secret)) : value;
   }
   for (const std::string& argument : container.command)
     program.command.push_back(expand_references(argument, program.environment));

@@ -3,9 +3,9 @@
 import json
 
 import pytest
-from marks import RANK, await_ranks, marks
 
-from harness import ascend_job, closed_incidents, events, is_alive, wait_for
+from harness import ascend_job, events, is_alive, wait_for
+from marks import RANK, await_ranks, marks
 
 
 def pod(job):

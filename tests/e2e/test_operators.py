@@ -3,9 +3,9 @@
 import json
 
 import pytest
-from marks import RANK, await_ranks, marks
 
 from harness import ascend_job, closed_incidents, events, is_alive, pod_nodes, wait_for
+from marks import RANK, await_ranks, marks
 
 GRACE_EXIT = {"subHealthyStrategy": "graceExit"}
 

@@ -106,7 +106,8 @@ def test_a_fixed_master_port_serves_every_generation(run, tmp_path):
         port = probe.getsockname()[1]
     (tmp_path / "fixed.py").write_text(
         "import os, time, torch.distributed as dist\n"
-        f"dist.init_process_group('gloo', 'tcp://127.0.0.1:{port}', rank=int(os.environ['RANK']), world_size=2)\n"
+        "rank = int(os.environ['RANK'])\n"
+        f"dist.init_process_group('gloo', 'tcp://127.0.0.1:{port}', rank=rank, world_size=2)\n"
         "dist.barrier()\nprint('joined', os.environ['NPUWARD_GENERATION'])\n"
         "time.sleep(1000 if os.environ['NPUWARD_GENERATION'] == '1' else 0)\n"
     )

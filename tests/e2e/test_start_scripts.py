@@ -12,7 +12,7 @@ SCRIPTS = {
     "quick.py": "import time\ntime.sleep(0.7)\nopen('trained', 'a')\n",
     "crash.py": "import time\ntime.sleep(0.7)\nraise ValueError('hidden by tee')\n",
     "monitor.py": "import time\ntime.sleep(1000)\n",
-    "killed.py": "import os, time\nif os.fork():\n    time.sleep(0.7)\n    os.kill(os.getpid(), 9)\ntime.sleep(2)\n",
+    "killed.py": "import os, time\nif os.fork(): time.sleep(0.7); os.kill(os.getpid(), 9)\ntime.sleep(2)\n",
     "leaves.py": "import subprocess\nsubprocess.Popen(['python', 'monitor.py'])\nimport quick\n",
 }
 

@@ -7,7 +7,6 @@ import os
 import signal
 
 import pytest
-from trainers.outcomes import SCRIPT, entry_steps, finals, happenings
 
 from harness import (
     Run,
@@ -20,6 +19,7 @@ from harness import (
     rank_pids,
     wait_for,
 )
+from trainers.outcomes import SCRIPT, entry_steps, finals, happenings
 
 HOT, BROKEN, HBM_ERROR = "80E20207", "80818C00", "80E01801"
 # Training waits at this step, which is past the checkpoint of step 10, until the test opens the gate.

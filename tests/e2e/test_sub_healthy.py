@@ -43,11 +43,10 @@ def test_grace_exit_resumes_ddp_at_the_step_it_stopped_at(sandbox):
     assert len(weights) == 4 and len(set(weights)) == 1
 
 
+TORCHRUN = "python -m torch.distributed.run --standalone --nproc-per-node 2"
 START_SCRIPTS = {
-    "torchrun": "python -m torch.distributed.run --standalone --nproc-per-node 2 {rank} {flags} 2>&1 | tee -a log",
-    "torchrun, rank 1 quitting": (
-        "python -m torch.distributed.run --standalone --nproc-per-node 2 {rank} {flags} --rank-1-quits 2>&1 | tee -a log"
-    ),
+    "torchrun": TORCHRUN + " {rank} {flags} 2>&1 | tee -a log",
+    "torchrun, rank 1 quitting": (TORCHRUN + " {rank} {flags} --rank-1-quits 2>&1 | tee -a log"),
     "background": "for i in 0 1; do RANK=$i LOCAL_RANK=$i python {rank} {flags} | tee -a log & done; wait",
     "background without variables": "for i in 0 1; do python {rank} {flags} --rank $i >> log & done; wait",
     "handed over": "npuward run {rank} {flags} | tee -a log",

@@ -16,7 +16,7 @@ Replica::Replica(Timeline& timeline, Training& training, std::string node, const
       host_(
           timeline,
           [this](launcher::Action& action) {
-            std::visit([this](const auto& specific) { perform(specific); }, action);
+            std::visit([this](const auto& specific) { this->perform(specific); }, action);
           },
           instance_) {
   perform(launcher::RenewStore{true});

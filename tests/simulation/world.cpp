@@ -90,9 +90,9 @@ void World::start_controller() {
   controller_.emplace(
       timeline,
       [this](controller::Action& action) {
-        std::visit([this](const auto& specific) { perform(specific); }, action);
+        std::visit([this](const auto& specific) { this->perform(specific); }, action);
       },
-      timeline.now(), std::move(start));
+      timeline.now(), start);
 }
 
 void World::stop_agent(int node) {

@@ -21,7 +21,7 @@ def search_path_entry(arguments: Sequence[str]) -> str:
 
 
 def run_as_main(arguments: Sequence[str]) -> None:
-    # runpy's public functions restore `__main__` when they return, under exit handlers and threads that need it.
+    # runpy's public functions take `__main__` away on return, while exit handlers and threads still need it.
     main = sys.modules["__main__"] = types.ModuleType("__main__")
     vars(main).update(__builtins__=builtins, __annotations__={})
     run_module = vars(runpy)["_run_module_as_main"]

@@ -1,4 +1,4 @@
-"""Every rank trains on the same batch, so one rank ends exactly as two do. It leaves what variants.py leaves."""
+"""Every rank has the same batch, so one rank ends exactly as two do. It leaves what variants.py leaves."""
 
 import argparse
 import hashlib
