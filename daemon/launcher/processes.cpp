@@ -120,9 +120,11 @@ void Processes::perform(const launcher::StartRank& start) {
   arguments.insert(arguments.end(), command.arguments.begin(), command.arguments.end());
   const fs::path logs =
       command.log_directory.empty() ? options_.log_directory : fs::path(command.log_directory);
+  // Only a terminal is written to directly, since programs draw on it.
+  const bool is_direct = logs.empty() && ::isatty(STDOUT_FILENO) == 1;
   const std::map<int, int> descriptors{{0, caller_.standard_descriptor(0)},
-                                       {1, logs.empty() ? 1 : out->write.get()},
-                                       {2, logs.empty() ? 2 : err->write.get()},
+                                       {1, is_direct ? 1 : out->write.get()},
+                                       {2, is_direct ? 2 : err->write.get()},
                                        {rank_socket_number, sockets->second.get()},
                                        {stash_number, stash(start.local_rank)}};
   Entry* entry = this->start(start.key, {arguments, environment, command.directory, descriptors});
@@ -143,10 +145,9 @@ void Processes::perform(const launcher::AdoptRank& adopt) {
   Entry& entry = found->second;
   entry.is_standby = false;
   auto streams = std::exchange(entry.unread_output, {});
-  if (entry.log.empty()) return;
-  entry.log /= "rank-" + std::to_string(adopt.rank) + ".log";
+  std::vector<fs::path> logs;
+  if (!entry.log.empty()) logs.push_back(entry.log /= "rank-" + std::to_string(adopt.rank) + ".log");
   entry.log_start = size_of(entry.log);
-  std::vector logs{entry.log};
   if (!log_copies_.empty()) logs.push_back(log_copies_ / entry.log.filename());
   for (const int stream : {1, 2})
     pump(std::move(streams.at(stream - 1)), logs, caller_.standard_descriptor(stream));

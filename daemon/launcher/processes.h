@@ -14,7 +14,7 @@ namespace npuward {
 class Processes {
  public:
   struct Options {
-    std::filesystem::path log_directory;  // Empty: ranks write straight to our output.
+    std::filesystem::path log_directory;  // Empty: no logs are kept.
     std::string hand_over_address;
   };
   Processes(EventLoop& loop, Options options, const CallerLink& caller,

@@ -91,8 +91,9 @@ void FoundRanks::update(const std::vector<ProcessInfo>& processes, int command) 
   }
 
   const auto is_below_a_rank = [&](const ProcessInfo& process) {
+    const bool is_orphan = std::ranges::find(processes, process.parent, &ProcessInfo::pid) == processes.end();
     return rank_pids.contains(process.parent) ||
-           (process.parent == launcher && below_ranks_.contains({process.pid, process.start_ticks}));
+           (is_orphan && below_ranks_.contains({process.pid, process.start_ticks}));
   };
   std::set<ProcessId> below_ranks;
   for (const ProcessInfo& process : subtrees(processes, is_below_a_rank))

@@ -136,10 +136,19 @@ class Search {
         [](const Finding& finding) { return !finding.process->reads_pipe || finding.inner_launcher != 0; });
     // A variable that the script exported to all of them singles none out.
     std::map<RankVariables, int> sharing;
-    for (const Finding& finding : ranks) ++sharing[variables_of(*finding.process)];
+    std::set<std::string_view> ranked_scripts;
+    for (const Finding& finding : ranks) {
+      if (variables_of(*finding.process) != command_) ranked_scripts.insert(entry_point(*finding.process));
+    }
+    // Rank 0's variables may be just the command's, so it is known by running what the others run.
+    const auto is_ranked = [&](const Finding& finding) {
+      return ranked_scripts.contains(entry_point(*finding.process));
+    };
+    for (const Finding& finding : ranks)
+      sharing[variables_of(*finding.process)] += is_ranked(finding) ? 1 : 0;
     for (Finding& finding : ranks) {
       const RankVariables variables = variables_of(*finding.process);
-      const bool has_own_rank = variables != command_ && sharing[variables] == 1;
+      const bool has_own_rank = is_ranked(finding) && sharing[variables] == 1;
       finding.is_certain = finding.inner_launcher != 0 || (has_own_rank && ranks.size() > 1);
       if (has_own_rank) finding.rank = as_number(variables.first);
     }

@@ -87,6 +87,10 @@ TEST(Orders, ReferencesExpandAsInKubernetes) {
             "x $(nproc) $(A) $((1+2)) $A $(");
 }
 
+TEST(Orders, TheShellsOwnPidSurvivesEitherSpelling) {
+  EXPECT_EQ(expand_references("echo $$ $$$$ $$HOME $${HOME} log.$$", {}), "echo $$ $$ $HOME ${HOME} log.$$");
+}
+
 TEST(Orders, OverlappingSecretsAreBlankedWhole) {
   std::string text = "<abcdef>";
   blank_out(text, {"abcd", "cdef\n"});

@@ -74,6 +74,14 @@ TEST_F(RankFinder, PrefersRanksWithTheirOwnVariablesToAMonitor) {
   EXPECT_THAT(ranks(), ElementsAre(3, 4));
 }
 
+TEST_F(RankFinder, KeepsARank0WhoseVariablesAreTheCommandsOwn) {
+  add(0, "bash train.sh");
+  add(1, "python3 monitor.py");
+  add(1, "python3 train.py");
+  add(1, "python3 train.py").rank = "1";
+  EXPECT_THAT(ranks(), ElementsAre(3, 4));
+}
+
 TEST_F(RankFinder, ARankThatSetsItsOwnVariablesIsNoLauncherOfItsHelpers) {
   add(0, "python3 train.py").handles_sigterm = true;
   add(1, "python3 -m wandb", "0");
