@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import os
 from collections.abc import Callable
@@ -15,6 +16,9 @@ from npuward._gradients import first_trained
 from npuward._launcher import find_launcher
 from npuward._signals import on_sigterm
 from npuward._waiting import WaitMeter
+
+# If Gloo's own thread frees a tensor just as Python shuts down, the process aborts. So we free them.
+_recent_works: collections.deque[object] = collections.deque(maxlen=8)
 
 
 class Reporter:
@@ -103,5 +107,8 @@ def _on_any_rank(flag: bool) -> bool:
     if not dist.is_initialized():
         return flag
     flags = torch.tensor([int(flag)], dtype=torch.int32, device=_device())
-    dist.all_reduce(flags, dist.ReduceOp.MAX)
+    work = dist.all_reduce(flags, dist.ReduceOp.MAX, async_op=True)
+    assert work
+    _recent_works.append(work)
+    work.wait()
     return bool(flags.item())
