@@ -84,7 +84,7 @@ void Core::on_command_exit(Attempt& attempt, const Exited& exited) {
   failure.kind = was_preparing || exited.status->never_started ? FailureKind::start : FailureKind::command;
   failure.exit_code = exited.status->shell_code();
   failure.generation = context_.status.generation;
-  if (failure.evidence.empty()) failure.evidence = exited.last_output;
+  if (!exited.last_output.empty()) failure.evidence = exited.last_output;
   context_.record(std::move(failure));
 }
 
@@ -228,6 +228,8 @@ void Core::conclude(Attempt& attempt) {
         .generation = context_.status.generation, .summary = "Python failed", .evidence = attempt.last_words};
   }
   if (failure) {
+    // When the rank exited, its last lines may still have been in a pipe.
+    if (!attempt.last_words.empty()) failure->evidence = attempt.last_words;
     failure->kind = FailureKind::command;
     failure->summary += ", although the command's own status was 0";
     context_.record(std::move(*failure));
