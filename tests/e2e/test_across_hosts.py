@@ -3,98 +3,47 @@
 import json
 import os
 import re
-import shutil
 import signal
-import subprocess
 
 import pytest
 
 from harness import NPUWARD, REPOSITORY, ascend_job, is_alive, kill_tree, wait_for
+from hosts import Hosts, address_of, needs_namespaces
 
-pytestmark = pytest.mark.skipif(
-    os.geteuid() != 0 or not shutil.which("ip"), reason="network namespaces need root and iproute2"
-)
-ADDRESSES = ["192.0.2.1", "192.0.2.2"]
+pytestmark = needs_namespaces
+ADDRESSES = [address_of(0), address_of(1)]
 TRAIN = f"{REPOSITORY}/examples/train.py --steps 200 --step-seconds 0.01"
 
 
-class Hosts:
-    """Two namespaces with only a cable between them."""
-
-    def __init__(self, directory):
-        self.directory = directory
-        self.names = [f"npuward-test-{os.getpid()}-{number}" for number in (0, 1)]
-        self.environment = {**os.environ, "HOME": str(directory), "GLOO_SOCKET_IFNAME": "eth0"}
-        self.environment["NPUWARD_CONFIG"] = str(directory / "cli.yaml")
-        self.processes = []
-
-    def connect(self):
-        commands = [f"netns add {name}" for name in self.names]
-        commands.append("link add eth0 netns {} type veth peer name eth0 netns {}".format(*self.names))
-        for name, address in zip(self.names, ADDRESSES):
-            commands += [
-                f"-n {name} {verb}"
-                for verb in (f"addr add {address}/24 dev eth0", "link set eth0 up", "link set lo up")
-            ]
-        for command in commands:
-            subprocess.run(["ip", *command.split()], check=True)
-
-    def close(self):
-        for process in self.processes:
-            if process.poll() is None:
-                kill_tree(process.pid)
-            process.wait()
-        for name in self.names:
-            subprocess.run(["ip", "netns", "delete", name])
-
-    def start(self, host, *arguments, **variables):
-        with (self.directory / f"output-{host}").open("a") as output:
-            command = ["ip", "netns", "exec", self.names[host], NPUWARD, *arguments]
-            environment = {**self.environment, **variables}
-            self.processes.append(
-                subprocess.Popen(command, cwd=self.directory, env=environment, stdout=output, stderr=output)
-            )
-        return self.processes[-1]
-
-    def output(self, host):
-        file = self.directory / f"output-{host}"
-        return file.read_text() if file.exists() else ""
-
-    def cli(self, *arguments):
-        command = ["ip", "netns", "exec", self.names[0], NPUWARD, *arguments]
-        return subprocess.run(
-            command, cwd=self.directory, env=self.environment, capture_output=True, text=True, check=True
-        ).stdout
-
-    def start_cluster(self):
-        keys = {name: self.cli("keygen", f"{name}.key").strip() for name in ("controller", "user", "a", "b")}
-        link = {"endpoint": f"tcp://{ADDRESSES[0]}:7420", "key": keys["controller"]}
-        files = {
-            "cli": {"keyFile": "user.key", "controller": link},
-            "controller": {
-                "keyFile": "controller.key",
-                "stateDirectory": "state",
-                "nodes": {name: keys[name] for name in "ab"},
-                "users": {"tester": {"key": keys["user"], "role": "operator", "runAs": "root"}},
-            },
+def start_cluster(hosts):
+    keys = {name: hosts.cli("keygen", f"{name}.key").strip() for name in ("controller", "user", "a", "b")}
+    link = {"endpoint": f"tcp://{ADDRESSES[0]}:7420", "key": keys["controller"]}
+    files = {
+        "cli": {"keyFile": "user.key", "controller": link},
+        "controller": {
+            "keyFile": "controller.key",
+            "stateDirectory": "state",
+            "nodes": {name: keys[name] for name in "ab"},
+            "users": {"tester": {"key": keys["user"], "role": "operator", "runAs": "root"}},
+        },
+    }
+    for name, address in zip("ab", ADDRESSES):
+        (hosts.directory / name).mkdir()
+        (hosts.directory / name / "npu-smi").symlink_to(NPUWARD.with_name("npuward-sim-smi"))
+        (hosts.directory / name / "npus.json").write_text('{"chips": [{}]}')
+        files[name] = {
+            "keyFile": f"{name}.key",
+            "controller": link,
+            "node": name,
+            "address": address,
+            "stateDirectory": name,
         }
-        for name, address in zip("ab", ADDRESSES):
-            (self.directory / name).mkdir()
-            (self.directory / name / "npu-smi").symlink_to(NPUWARD.with_name("npuward-sim-smi"))
-            (self.directory / name / "npus.json").write_text('{"chips": [{}]}')
-            files[name] = {
-                "keyFile": f"{name}.key",
-                "controller": link,
-                "node": name,
-                "address": address,
-                "stateDirectory": name,
-            }
-            files[name]["probe"] = {"npuSmi": f"{name}/npu-smi"}
-        for name, settings in files.items():
-            (self.directory / f"{name}.yaml").write_text(json.dumps(settings))
-        self.start(0, "controller", "--config", "controller.yaml")
-        for host, name in enumerate("ab"):
-            self.start(host, "agent", "--config", f"{name}.yaml")
+        files[name]["probe"] = {"npuSmi": f"{name}/npu-smi"}
+    for name, settings in files.items():
+        (hosts.directory / f"{name}.yaml").write_text(json.dumps(settings))
+    hosts.start(0, "controller", "--config", "controller.yaml")
+    for host, name in enumerate("ab"):
+        hosts.start(host, "agent", "--config", f"{name}.yaml")
 
 
 @pytest.fixture
@@ -148,7 +97,7 @@ def test_a_job_file_whose_script_calls_torchrun_and_tee(hosts, tmp_path, kind):
         else ascend_job("job", command, 2, labels={"fault-retry-times": "1"}, annotations=shim)
     )
     (tmp_path / "job.json").write_text(json.dumps(job))
-    hosts.start_cluster()
+    start_cluster(hosts)
     hosts.cli("submit", "job.json")
 
     def logs():
