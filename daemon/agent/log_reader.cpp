@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "config/secret_text.h"
 #include "daemon/agent/launchers.h"
 #include "daemon/io/files.h"
 
@@ -12,8 +11,7 @@ namespace {
 
 constexpr std::int64_t chunk_size = std::int64_t{1024} * 1024;
 
-Result<LogChunk> read_chunk(const std::filesystem::path& logs, const ReadLog& request,
-                            const std::vector<std::string>& secrets) {
+Result<LogChunk> read_chunk(const std::filesystem::path& logs, const ReadLog& request) {
   if (!is_instance_id(request.instance)) return fail("the instance id is malformed");
   const auto folder = logs / request.instance;
   const auto file = folder / (request.rank ? "rank-" + std::to_string(*request.rank) + ".log" : "output.log");
@@ -27,23 +25,18 @@ Result<LogChunk> read_chunk(const std::filesystem::path& logs, const ReadLog& re
       !S_ISREG(of_file.st_mode) || of_file.st_uid != of_folder.st_uid) {
     return fail(file.string() + " is not a log of this job");
   }
-  // A secret can straddle either end of the chunk, so a margin is read on both sides.
-  std::int64_t margin = 0;
-  for (const std::string& secret : secrets) margin = std::max(margin, std::ssize(secret));
   const std::int64_t offset = std::clamp<std::int64_t>(request.offset, 0, of_file.st_size);
-  const std::int64_t before = std::min(offset, margin);
-  std::string bytes(before + std::min<std::int64_t>(of_file.st_size - offset, chunk_size + margin), '\0');
-  const ssize_t count = ::pread(fd->get(), bytes.data(), bytes.size(), offset - before);
-  if (count < before) return fail_errno("cannot read " + file.string());
+  std::string bytes(std::min<std::int64_t>(of_file.st_size - offset, chunk_size), '\0');
+  const ssize_t count = ::pread(fd->get(), bytes.data(), bytes.size(), offset);
+  if (count < 0) return fail_errno("cannot read " + file.string());
   bytes.resize(count);
-  blank_out(bytes, secrets);
-  return LogChunk{bytes.substr(before, chunk_size)};
+  return LogChunk{std::move(bytes)};
 }
 
 }  // namespace
 
 NodeAnswer read_log(const std::filesystem::path& logs, const NodeQuery& query) {
-  auto chunk = read_chunk(logs, std::get<ReadLog>(query.request), query.secrets);
+  auto chunk = read_chunk(logs, std::get<ReadLog>(query.request));
   if (!chunk) return {query.ticket, Refused{chunk.error()}};
   return {query.ticket, std::move(*chunk)};
 }

@@ -23,6 +23,12 @@ using launcher::Key;
 constexpr int rank_socket_number = 10;
 constexpr int stash_number = 11;
 constexpr std::int64_t tail_size = 12288;
+// A pump needs microseconds to catch up, unless its log is stuck or something else keeps writing.
+constexpr Duration last_words_patience = 250ms;
+
+Fd duplicate(int descriptor) { return Fd(::fcntl(descriptor, F_DUPFD_CLOEXEC, 0)); }
+
+Fd open_log(const fs::path& log) { return open_file(log, O_WRONLY | O_CREAT | O_APPEND).value_or(Fd()); }
 
 std::int64_t size_of(const fs::path& file) {
   std::error_code error;
@@ -73,12 +79,19 @@ void Processes::perform(const launcher::StartCommand& start) {
   const fs::path log = options_.log_directory / "output.log";
   attempt_log_start_ = size_of(log);
   log_copies_ = start.launch.log_copies.empty() ? "" : options->directory / fs::path(start.launch.log_copies);
+  secrets_ = start.launch.secrets;
   options->descriptors = {{1, 1}, {2, 2}};
-  auto copied = make_pipe();
-  if (!log_copies_.empty() && copied) {
-    options->descriptors = {{1, copied->write.get()}, {2, copied->write.get()}};
-    pump(std::move(copied->read), {log_copies_ / ("replica-" + std::to_string(start.replica) + ".log")},
-         STDOUT_FILENO);
+  Fd pumped;
+  if (!log_copies_.empty() || !secrets_.empty()) {
+    auto pipe = make_pipe();
+    if (!pipe) return fail_to_start(start.key, pipe.error());
+    pumped = std::move(pipe->write);
+    options->descriptors = {{1, pumped.get()}, {2, pumped.get()}};
+    std::vector<Fd> logs;
+    logs.push_back(duplicate(STDOUT_FILENO));
+    if (!log_copies_.empty())
+      logs.push_back(open_log(log_copies_ / ("replica-" + std::to_string(start.replica) + ".log")));
+    command_pump_ = pump(std::move(pipe->read), std::move(logs), Fd());
   }
   if (Entry* entry = this->start(start.key, *options)) {
     entry->log = log;
@@ -94,14 +107,10 @@ void Processes::perform(const launcher::WriteFiles& write) const {
   }
 }
 
-void Processes::pump(Fd source, const std::vector<fs::path>& logs, int output) {
-  std::vector<Fd> files;
-  files.reserve(logs.size());
-  for (const fs::path& log : logs)
-    files.push_back(open_file(log, O_WRONLY | O_CREAT | O_APPEND).value_or(Fd()));
+std::shared_ptr<OutputPump> Processes::pump(Fd source, std::vector<Fd> logs, Fd output) {
   std::erase_if(pumps_, [](const auto& pump) { return pump->has_ended(); });
-  pumps_.push_back(
-      OutputPump::start(std::move(source), std::move(files), Fd(::fcntl(output, F_DUPFD_CLOEXEC, 0))));
+  return pumps_.emplace_back(
+      OutputPump::start(std::move(source), std::move(logs), std::move(output), SecretStream(secrets_)));
 }
 
 void Processes::perform(const launcher::StartRank& start) {
@@ -149,8 +158,11 @@ void Processes::perform(const launcher::AdoptRank& adopt) {
   if (!entry.log.empty()) logs.push_back(entry.log /= "rank-" + std::to_string(adopt.rank) + ".log");
   entry.log_start = size_of(entry.log);
   if (!log_copies_.empty()) logs.push_back(log_copies_ / entry.log.filename());
-  for (const int stream : {1, 2})
-    pump(std::move(streams.at(stream - 1)), logs, caller_.standard_descriptor(stream));
+  for (const int stream : {1, 2}) {
+    std::vector<Fd> files;
+    std::ranges::transform(logs, std::back_inserter(files), open_log);
+    pump(std::move(streams.at(stream - 1)), std::move(files), duplicate(caller_.standard_descriptor(stream)));
+  }
 }
 
 void Processes::perform(const launcher::TellRank& tell) {
@@ -199,8 +211,10 @@ void Processes::on_exit(Key key) {
     exited.status = {.code = WIFEXITED(*status) ? WEXITSTATUS(*status) : 0,
                      .signal = WIFSIGNALED(*status) ? WTERMSIG(*status) : 0,
                      .text = describe_exit(*status)};
-    if (*status != 0 ? !entry.is_standby : !entry.leads_group)
+    if (*status != 0 ? !entry.is_standby : !entry.leads_group) {
+      if (command_pump_ && !entry.leads_group) command_pump_->await_idle(last_words_patience);
       exited.last_output = read_tail(entry.log, entry.log_start);
+    }
   }
   notify_(std::move(exited));
 }
@@ -230,7 +244,8 @@ std::set<pid_t> Processes::standby_pids() const {
 }
 
 bool Processes::output_is_flushed() const {
-  return std::ranges::all_of(pumps_, [](const auto& pump) { return pump->is_idle(); });
+  // The ranks' pumps feed the command's, which is older.
+  return std::all_of(pumps_.rbegin(), pumps_.rend(), [](const auto& pump) { return pump->is_idle(); });
 }
 
 std::int64_t Processes::output_bytes() const {

@@ -52,7 +52,7 @@ class Processes {
   Entry* start(launcher::Key key, SpawnOptions options);
   void fail_to_start(launcher::Key key, const std::string& why);
   void on_exit(launcher::Key key);
-  void pump(Fd source, const std::vector<std::filesystem::path>& logs, int output);
+  std::shared_ptr<OutputPump> pump(Fd source, std::vector<Fd> logs, Fd output);
   int stash(int local_rank);
 
   EventLoop& loop_;
@@ -62,6 +62,8 @@ class Processes {
   std::map<launcher::Key, Entry> entries_;
   std::map<int, Fd> stashes_;
   std::vector<std::shared_ptr<OutputPump>> pumps_;
+  std::shared_ptr<OutputPump> command_pump_;  // Null while the command writes straight to its log.
+  std::vector<std::string> secrets_;
   std::int64_t attempt_log_start_ = 0;
   std::filesystem::path log_copies_;
 };

@@ -34,6 +34,40 @@ def test_secrets_reach_the_job_and_nothing_that_is_shown(sandbox, tmp_path):
     assert not any("hunter2" in text for text in [*shown, (cluster.root / "controller/log").read_text()])
 
 
+LEAKY = """
+import os, pathlib, sys, time
+token = os.environ["TOKEN"]
+print("rank", token[:7], end="", flush=True)
+while "rank " not in pathlib.Path("logs/job/rank-0.log").read_text():
+    time.sleep(0.01)
+print(token[7:])
+print("error", token, file=sys.stderr)
+"""
+
+
+def test_no_log_file_holds_a_secret_even_one_printed_in_pieces(sandbox, tmp_path):
+    cluster = sandbox()
+    cluster.cli("secret", "set", "hub", "token=hunter2-hunter2")
+    (tmp_path / "leaky.py").write_text(LEAKY)
+    job = shell(
+        "job",
+        "echo shell $TOKEN >&2; npuward run leaky.py; printf 'last hunt'",
+        annotations={"npuward.io/log-prefix": f"{tmp_path}/logs"},
+    )
+    env = [{"name": "TOKEN", "valueFrom": {"secretKeyRef": {"name": "hub", "key": "token"}}}]
+    pod(job)["containers"][0]["env"] = env
+    pod(job)["initContainers"] = [{"name": "fetch", "command": ["echo", "fetch", "$(TOKEN)"], "env": env}]
+    cluster.submit(job)
+    assert cluster.until_ended("job")["state"] == "Succeeded"
+
+    wait_for(lambda: (tmp_path / "logs/job/replica-0.log").read_text().endswith("last hunt"))
+    for folder in [tmp_path / "logs", cluster.root / "node-1"]:
+        logs = {file.name: file.read_text() for file in folder.rglob("*.log")}
+        assert len(logs) == 2 and not any("hunter2" in text for text in logs.values())
+        assert logs.pop("rank-0.log").count("*") == 2 * 15
+        assert logs.popitem()[1].count("*") == 4 * 15
+
+
 def test_preparation_runs_once_on_each_node_before_the_command(sandbox, tmp_path):
     cluster = sandbox(nodes=2)
     line = "test -e ready-$NPUWARD_NODE && test $NPUWARD_GENERATION = 2"
