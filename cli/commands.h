@@ -6,6 +6,8 @@ namespace npuward {
 
 // Each is in the file of its name.
 void add_agent(Command& root);
+void add_audit(Command& root);
+void add_backup(Command& root);
 void add_breaker(Command& root);
 void add_cancel(Command& root);
 void add_completion(Command& root);
@@ -24,6 +26,7 @@ void add_node(Command& root);
 void add_nodes(Command& root);
 void add_probe(Command& root);
 void add_project(Command& root);
+void add_replay(Command& root);
 void add_sandbox(Command& root);
 void add_secret(Command& root);
 void add_set(Command& root);

@@ -5,7 +5,7 @@ namespace npuward {
 namespace {
 
 struct Options {
-  std::string config = "/etc/npuward/controller.yaml";
+  std::string config{usual_controller_settings};
 };
 
 int serve(const Options& options) {

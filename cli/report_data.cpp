@@ -5,6 +5,7 @@
 #include "config/json.h"
 #include "config/yaml_file.h"
 #include "drill/sandbox.h"
+#include "recovery/controller/replay.h"
 
 namespace npuward {
 namespace {
@@ -109,5 +110,8 @@ template std::string as_data(Format, const std::vector<JobSummary>&);
 template std::string as_data(Format, const std::vector<ProjectView>&);
 template std::string as_data(Format, const std::vector<SecretView>&);
 template std::string as_data(Format, const std::vector<NodeView>&);
+template std::string as_data(Format, const std::vector<AuditEntry>&);
+template std::string as_data(Format, const std::vector<KeyView>&);
+template std::string as_data(Format, const controller::Replay&);
 
 }  // namespace npuward

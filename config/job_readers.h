@@ -80,6 +80,8 @@ void read_deployment(JobDraft& draft);
 
 // What all kinds share, after the frame.
 void read_policy_labels(JobDraft& draft);
+void read_policy(const std::function<Field(std::string_view)>& setting, JobPolicy& policy,
+                 JobWarnings& warnings);
 void read_topology(JobDraft& draft);
 void read_batch_options(JobDraft& draft);
 void advise_on_recovery(JobDraft& draft);

@@ -18,7 +18,7 @@ Result<ProcessRecovery> parse_process_recovery(std::string_view text) {
 }
 
 FaultScheduling read_fault_scheduling(const Field& field, JobWarnings& warnings) {
-  if (!field || parse_switch(field.text()) == false) return FaultScheduling::off;
+  if (parse_switch(field.text()) == false) return FaultScheduling::off;
   // MindCluster takes any other word for off. One that is nearly right is a slip that would cost the job.
   if (!suggestion(field.text(), names_of(FaultScheduling{})).empty())
     return field.as(parse_name<FaultScheduling>);
@@ -37,9 +37,13 @@ std::vector<Rung> read_recover_strategy(const Field& field) {
 }  // namespace
 
 void read_policy_labels(JobDraft& draft) {
-  const auto setting = [&](std::string_view key) { return draft.setting(key); };
-  JobPolicy& policy = draft.spec.policy;
-  policy.fault_scheduling = read_fault_scheduling(setting("fault-scheduling"), draft.warnings);
+  read_policy([&](std::string_view key) { return draft.setting(key); }, draft.spec.policy, draft.warnings);
+}
+
+void read_policy(const std::function<Field(std::string_view)>& setting, JobPolicy& policy,
+                 JobWarnings& warnings) {
+  if (const Field field = setting("fault-scheduling"))
+    policy.fault_scheduling = read_fault_scheduling(field, warnings);
   if (const Field field = setting("subHealthyStrategy")) {
     policy.sub_healthy_strategy = field.as(parse_name<SubHealthyStrategy>);
   }

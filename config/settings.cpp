@@ -83,6 +83,28 @@ BreakerSettings read_breaker(const Field& breaker) {
   return settings;
 }
 
+HistorySettings read_history(const Field& history) {
+  HistorySettings settings;
+  if (const Field jobs = history["jobs"]) settings.jobs = jobs.integer(0, 1000000);
+  if (const Field age = history["age"]) settings.age = age.duration(1s);
+  return settings;
+}
+
+FenceSettings read_fence(const Field& fence, const fs::path& file) {
+  if (!fence) return {};
+  FenceSettings settings{.command = read_word(fence["command"]),
+                         .directory = fs::absolute(file).parent_path()};
+  if (const Field timeout = fence["timeout"]) settings.timeout = timeout.duration(shortest_wait);
+  return settings;
+}
+
+LogRetention read_log_retention(const Field& logs) {
+  LogRetention retention;
+  if (const Field age = logs["age"]) retention.age = age.duration(1s);
+  if (const Field megabytes = logs["megabytes"]) retention.megabytes = megabytes.integer(0, INT_MAX);
+  return retention;
+}
+
 void add_principal(ControllerSettings& settings, const Field& key, const Principal& principal) {
   const auto [place, added] = settings.principals.emplace(read_public_key(key), principal);
   if (!added) key.reject(place->second.name + " has the same key; each needs its own");
@@ -101,6 +123,7 @@ void read_agent(const Field& root, const fs::path& file, AgentSettings& settings
   settings.address = root["address"] ? read_word(root["address"]) : settings.node;
   if (const Field directory = root["stateDirectory"]) settings.state_directory = read_path(directory, file);
   settings.probe = read_probe(root["probe"], file);
+  settings.logs = read_log_retention(root["logs"]);
   settings.health = read_health_settings(root, file, settings.state_directory);
   settings.link = read_link(root, file);
 }
@@ -112,6 +135,8 @@ void read_controller(const Field& root, const fs::path& file, ControllerSettings
   if (const Field timeout = root["nodeTimeout"]) settings.node_timeout = timeout.duration(1s);
   if (const Field observe = root["observe"]) settings.observe = observe.as(parse_switch);
   settings.breaker = read_breaker(root["breaker"]);
+  settings.history = read_history(root["history"]);
+  settings.fence = read_fence(root["fence"], file);
   for (const Field& node : root["nodes"].entries()) {
     add_principal(settings, node, {.name = node.key(), .access = Access::node});
   }

@@ -26,6 +26,13 @@ struct ProbeSettings {
 };
 
 inline constexpr std::string_view usual_agent_settings = "/etc/npuward/agent.yaml";
+inline constexpr std::string_view usual_controller_settings = "/etc/npuward/controller.yaml";
+
+// How long a node keeps the logs of replicas that have ended. The oldest go first.
+struct LogRetention {
+  Duration age = 30 * 24h;
+  int megabytes = 10240;
+};
 
 struct AgentSettings {
   std::string node;     // The host name by default.
@@ -34,6 +41,7 @@ struct AgentSettings {
   ControllerLink link;
   ProbeSettings probe;
   HealthSettings health;
+  LogRetention logs;
 };
 
 enum class Access { viewer, user, cluster_operator, node };
@@ -54,6 +62,18 @@ struct BreakerSettings {
   Duration window = 10min;
 };
 
+// How long jobs that have ended are remembered, with their events and incidents. The oldest go first.
+struct HistorySettings {
+  int jobs = 10000;
+  Duration age = 90 * 24h;
+};
+
+struct FenceSettings {
+  std::string command;  // For a shell, with NPUWARD_NODE and NPUWARD_NODE_ADDRESS set. Empty: none.
+  std::string directory;
+  Duration timeout = 60s;
+};
+
 struct ControllerSettings {
   std::string cluster = "npuward";
   std::string listen = "tcp://*:7420";
@@ -61,6 +81,8 @@ struct ControllerSettings {
   std::filesystem::path key_file;
   Duration node_timeout = 10s;  // Silence after which a node is Unknown.
   BreakerSettings breaker;
+  HistorySettings history;
+  FenceSettings fence;
   bool observe = false;                         // Record what health calls for, and do none of it.
   std::map<std::string, Principal> principals;  // By public key: the file's `nodes` and `users`.
 };

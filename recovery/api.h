@@ -2,6 +2,7 @@
 
 // What the CLI asks of the controller, and the answers.
 
+#include <boost/mp11/algorithm.hpp>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -10,6 +11,7 @@
 
 #include "config/job_spec.h"
 #include "health/outside_fault.h"
+#include "recovery/access_api.h"
 #include "recovery/history.h"
 
 namespace npuward {
@@ -99,6 +101,14 @@ struct Hold {
   NPUWARD_RECORD(Hold, kind, by, reason, since)
 };
 
+// Word that nothing runs on a silent node, so that its replicas can be replaced.
+struct Fence {
+  std::string by;
+  std::string reason;
+  Time since;
+  NPUWARD_RECORD(Fence, by, reason, since)
+};
+
 struct NodeView {
   std::string name;
   NodeState state = NodeState::unknown;
@@ -114,8 +124,9 @@ struct NodeView {
   std::string address;
   Labels labels;
   std::optional<Time> last_heard;
+  std::optional<Fence> fence;
   NPUWARD_RECORD(NodeView, name, state, reason, capacity, allocatable, allocated, jobs, chips, faults, hold,
-                 observed, address, labels, last_heard)
+                 observed, address, labels, last_heard, fence)
 };
 
 enum class BreakerState { closed, tripped, paused, off };
@@ -176,6 +187,28 @@ struct EventList {
   NPUWARD_RECORD(EventList, events)
 };
 
+struct AuditEntry {
+  Time time;
+  std::string actor;
+  Access role = Access::viewer;
+  std::string action;
+  std::string outcome;  // "done" or "refused". "asked" if the controller stopped before it answered.
+  std::string answer;
+  NPUWARD_RECORD(AuditEntry, time, actor, role, action, outcome, answer)
+};
+
+struct AuditList {
+  static constexpr std::string_view type = "audit";
+  std::vector<AuditEntry> entries;  // Oldest first.
+  NPUWARD_RECORD(AuditList, entries)
+};
+
+struct EncodedRecording {
+  static constexpr std::string_view type = "recording";
+  std::string bytes;  // A controller::Recording.
+  NPUWARD_RECORD(EncodedRecording, bytes)
+};
+
 struct LogChunk {
   static constexpr std::string_view type = "log";
   std::string bytes;  // Empty at the end of the file.
@@ -196,7 +229,9 @@ struct Refused {
 };
 
 using Reply =
-    std::variant<Done, Refused, JobDetail, JobList, NodeList, LogChunk, BreakerView, ProjectList, EventList>;
+    boost::mp11::mp_append<std::variant<Done, Refused, JobDetail, JobList, NodeList, LogChunk, BreakerView,
+                                        ProjectList, EventList, AuditList, EncodedRecording>,
+                           AccessReply>;
 
 struct JobName {
   std::string project;
@@ -280,6 +315,15 @@ struct HoldNode {
   HoldKind kind = HoldKind::cordon;
   std::string reason;
   NPUWARD_RECORD(HoldNode, node, kind, reason)
+};
+
+struct FenceNode {
+  static constexpr std::string_view type = "fenceNode";
+  using Answer = Done;
+  std::string node;
+  std::string reason;
+  bool run_command = false;  // Else the operator vouches for it.
+  NPUWARD_RECORD(FenceNode, node, reason, run_command)
 };
 
 // Lifts the operator's hold.
@@ -368,8 +412,26 @@ struct ListEvents {
   NPUWARD_RECORD(ListEvents, project, job, node, after, limit)
 };
 
-using Request = std::variant<SubmitJob, CancelJob, SetProcessRecovery, GetJob, ListJobs, ListNodes, ReadLog,
-                             InjectDrill, HoldNode, ReleaseNode, ReleaseIsolation, ReportFaults, GetBreaker,
-                             SetBreaker, LabelNode, ListProjects, EditProject, SetSecret, ListEvents>;
+struct ListAudit {
+  static constexpr std::string_view type = "listAudit";
+  using Answer = AuditList;
+  std::string actor;  // Empty: all.
+  int limit = 50;     // The newest; at most 5,000.
+  NPUWARD_RECORD(ListAudit, actor, limit)
+};
+
+struct GetRecording {
+  static constexpr std::string_view type = "getRecording";
+  using Answer = EncodedRecording;
+  JobName job;
+  std::optional<int> incident;  // Absent: the latest.
+  NPUWARD_RECORD(GetRecording, job, incident)
+};
+
+using Request = boost::mp11::mp_append<
+    std::variant<SubmitJob, CancelJob, SetProcessRecovery, GetJob, ListJobs, ListNodes, ReadLog, InjectDrill,
+                 HoldNode, ReleaseNode, ReleaseIsolation, ReportFaults, GetBreaker, SetBreaker, LabelNode,
+                 ListProjects, EditProject, SetSecret, ListEvents, FenceNode, ListAudit, GetRecording>,
+    AccessRequest>;
 
 }  // namespace npuward

@@ -131,7 +131,8 @@ struct InstanceOrder {
   int revision = 0;  // Grows with each change of `directive`.
   Directive directive;
   Launch launch;
-  NPUWARD_RECORD(InstanceOrder, instance, job, revision, directive, launch)
+  std::string job_name;  // "project/name", for a controller that has lost its records.
+  NPUWARD_RECORD(InstanceOrder, instance, job, revision, directive, launch, job_name)
 };
 
 enum class FailureKind {
@@ -244,9 +245,10 @@ struct InstanceStatus {
   std::optional<std::string> dump_result;  // Empty text: it is saved. Else why not.
   std::optional<Duration> stalled_for;     // The timeout that has passed with no progress.
   Pace pace;
+  std::string job_name;
   NPUWARD_RECORD(InstanceStatus, instance, job, chips, revision, attempt, generation, phase, succeeded,
                  store_port, command_port, run, awaits_generation, standbys_ready, preludes, ranks, failures,
-                 stops, resumption, commit, dump_result, stalled_for, pace)
+                 stops, resumption, commit, dump_result, stalled_for, pace, job_name)
 };
 
 }  // namespace npuward

@@ -9,6 +9,7 @@
 #include "daemon/io/files.h"
 #include "daemon/wire/codec.h"
 #include "daemon/wire/sockets.h"
+#include "systemd/service_manager.h"
 
 namespace npuward {
 
@@ -23,12 +24,16 @@ Result<> run_agent(const AgentSettings& settings, const std::filesystem::path& f
   if (!dealer) return fail(dealer.error());
 
   EventLoop loop;
+  ServiceManager manager(loop);
   std::optional<Inbox> inbox;
   Labels labels = read_node_labels(settings);
   AgentService service(
       loop, settings, false,
       [&](FromAgent message) {
-        if (auto* report = std::get_if<NodeReport>(&message)) report->labels = labels;
+        if (auto* report = std::get_if<NodeReport>(&message)) {
+          report->labels = labels;
+          manager.status(fmt::format("{}: {}", name_of(report->health.state), report->health.reason));
+        }
         dealer->socket.send(zmq::buffer(encode(message)), zmq::send_flags::dontwait);
         inbox->check();
       },
@@ -63,10 +68,14 @@ Result<> run_agent(const AgentSettings& settings, const std::filesystem::path& f
   const Subscription signals = loop.on_signal({SIGTERM, SIGINT}, [&](int) { loop.stop(); });
   const Subscription reloads = loop.on_signal({SIGHUP}, [&](int) {
     labels = read_node_labels(settings);
+    manager.reloading();
     service.reload(file);
+    manager.ready();
   });
   spdlog::info("agent of {} started", settings.node);
+  manager.ready();
   loop.run();
+  manager.stopping();
   spdlog::info("agent stopped; training continues");
   return {};
 }

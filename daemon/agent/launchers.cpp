@@ -84,7 +84,7 @@ void Launchers::adopt(const fs::path& folder) {
       read_file(folder / "launcher.json").and_then(decode_text<LauncherRecord>).value_or(LauncherRecord{});
   auto keeper = find_recorded_process(folder / "pid");
   const bool alive = keeper && record.boot == boot_id();
-  notify_(agent::LauncherFound{instance, record.job, record.chips, alive});
+  notify_(agent::LauncherFound{instance, record.job, record.chips, alive, record.job_name});
   if (alive) watch(instance, std::move(*keeper), record.uid);
 }
 
@@ -115,10 +115,12 @@ Result<> Launchers::start(const InstanceOrder& order) {
   const fs::path folder = state / "instances" / order.instance;
   ::mkdir(folder.c_str(), 0755);
   // Not synced: after a power cut no launcher is left to find.
-  auto keeper = replace_file(folder / "launcher.json",
-                             encode_text(LauncherRecord{order.job, order.launch.chips, *uid, boot_id()}),
-                             0644, Durability::none)
-                    .and_then([&] { return spawn(options); });
+  auto keeper =
+      replace_file(
+          folder / "launcher.json",
+          encode_text(LauncherRecord{order.job, order.launch.chips, *uid, boot_id(), order.job_name}), 0644,
+          Durability::none)
+          .and_then([&] { return spawn(options); });
   if (!keeper) return fail(keeper.error());
   // It does nothing before its first order, so one that we fail to record never runs anything.
   if (!record_process(folder / "pid", *keeper)) keeper->signal(SIGHUP);

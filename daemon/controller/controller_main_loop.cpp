@@ -8,6 +8,7 @@
 #include "daemon/controller/server.h"
 #include "daemon/io/files.h"
 #include "daemon/wire/keys.h"
+#include "systemd/service_manager.h"
 
 namespace npuward {
 namespace {
@@ -33,15 +34,19 @@ Result<> run_controller(const ControllerSettings& settings) {
   if (!lock) return fail(lock.error());
   const auto keys = read_key_file(settings.key_file);
   if (!keys) return fail(keys.error());
-  auto store = Store::open(settings.state_directory / "npuward.db");
+  auto store = Store::open(database_file(settings));
   if (!store) return fail(store.error());
 
   EventLoop loop;
+  ServiceManager manager(loop);
   auto start = store->begin_term(loop.now());
   if (!start) return fail(start.error());
   start->node_timeout = settings.node_timeout;
   start->breaker = settings.breaker;
   start->observe = settings.observe;
+  start->history = settings.history;
+  start->can_fence = !settings.fence.command.empty();
+  start->principals = settings.principals;
   for (const auto& [key, principal] : settings.principals) {
     if (principal.access == Access::node) start->nodes.push_back(principal.name);
   }
@@ -57,7 +62,8 @@ Result<> run_controller(const ControllerSettings& settings) {
                                  [&](std::string why) {
                                    outcome = fail(std::move(why));
                                    loop.stop();
-                                 }});
+                                 }},
+                            settings.fence);
   try {
     server.emplace(loop, settings, keys->secret_key, service);
   } catch (const zmq::error_t& error) {
@@ -65,7 +71,10 @@ Result<> run_controller(const ControllerSettings& settings) {
   }
   const Subscription signals = loop.on_signal({SIGTERM, SIGINT}, [&](int) { loop.stop(); });
   spdlog::info("controller of {} listening on {}", settings.cluster, settings.listen);
+  manager.status("listening on " + settings.listen);
+  manager.ready();
   loop.run();
+  manager.stopping();
   return outcome;
 }
 

@@ -5,6 +5,9 @@
 #include <boost/uuid/random_generator.hpp>
 #include <boost/uuid/uuid_io.hpp>
 
+#include "daemon/wire/codec.h"
+#include "recovery/audit.h"
+
 namespace npuward {
 namespace {
 
@@ -14,8 +17,9 @@ constexpr std::size_t open_questions_limit = 10000;
 }  // namespace
 
 ControllerService::ControllerService(EventLoop& loop, Store store, const controller::Core::Start& start,
-                                     Outlets outlets)
-    : store_(std::move(store)),
+                                     Outlets outlets, FenceSettings fence)
+    : loop_(loop),
+      store_(std::move(store)),
       outlets_(std::move(outlets)),
       driver_(
           loop,
@@ -23,7 +27,22 @@ ControllerService::ControllerService(EventLoop& loop, Store store, const control
             std::visit([this](auto& specific) { this->perform(specific); }, action);
           },
           loop.now(), start),
+      fencer_(loop, std::move(fence)),
       disk_(loop) {}
+
+template <class Read>
+void ControllerService::answer_from_store(Ticket ticket, Read read) {
+  disk_.run(std::move(read), [this, ticket](auto found) {
+    answer(ticket, found ? Reply(std::move(*found)) : Reply(Refused{found.error()}));
+  });
+}
+
+template <class Write>
+void ControllerService::write_history(Write write) {
+  disk_.run([write = std::move(write)] {
+    if (const auto written = write(); !written) spdlog::error(written.error());
+  });
+}
 
 void ControllerService::receive(const std::string& node, FromAgent message) {
   if (auto* report = std::get_if<NodeReport>(&message))
@@ -36,14 +55,26 @@ void ControllerService::receive(const std::string& node, FromAgent message) {
 
 void ControllerService::ask(const Principal& principal, Request request, std::function<void(Reply)> answer) {
   if (questions_.size() >= open_questions_limit) questions_.erase(questions_.begin());
-  questions_[++tickets_] = {std::move(answer)};
+  Question& question = questions_[++tickets_] = {std::move(answer)};
+  // Ahead of the change itself, whose sync makes both durable.
+  if (std::string action = audited_action(request); !action.empty()) {
+    question.audit_id = std::make_shared<std::int64_t>();
+    write_history([this, id = question.audit_id,
+                   entry = AuditEntry{loop_.now(), principal.name, principal.access, std::move(action)}] {
+      return store_.begin_audit(entry).map([&](std::int64_t given) { *id = given; });
+    });
+  }
   const bool creates_job = std::holds_alternative<SubmitJob>(request);
   driver_.notify(controller::Asked{tickets_, principal, std::move(request),
                                    creates_job ? to_string(boost::uuids::random_generator()()) : ""});
 }
 
 void ControllerService::answer(Ticket ticket, Reply reply) {
-  if (const auto question = questions_.extract(ticket)) question.mapped().answer(std::move(reply));
+  const auto question = questions_.extract(ticket);
+  if (!question) return;
+  if (const auto id = question.mapped().audit_id)
+    write_history([this, id, reply] { return store_.end_audit(*id, reply); });
+  question.mapped().answer(std::move(reply));
 }
 
 void ControllerService::perform(controller::Persist& persist) {
@@ -73,13 +104,39 @@ void ControllerService::perform(controller::Send& send) {
 
 void ControllerService::perform(controller::Answer& answer) {
   if (!answer.add_history) return this->answer(answer.ticket, std::move(answer.reply));
-  disk_.run(
-      [this, stored = std::get<JobDetail>(std::move(answer.reply))] {
-        JobDetail job = stored;
-        const auto added = store_.add_history(job);
-        return added ? Reply(std::move(job)) : Reply(Refused{added.error()});
-      },
-      [this, ticket = answer.ticket](Reply reply) { this->answer(ticket, std::move(reply)); });
+  answer_from_store(answer.ticket, [this, job = std::get<JobDetail>(std::move(answer.reply))] {
+    return store_.with_history(job);
+  });
+}
+
+void ControllerService::perform(controller::ForgetJob& forget) {
+  write_history([this, forget] { return store_.forget(forget); });
+}
+
+void ControllerService::perform(controller::RunFenceCommand& fence) {
+  fencer_.run(fence, [this](controller::FenceEnded ended) { driver_.notify(std::move(ended)); });
+}
+
+void ControllerService::perform(controller::ReadAudit& read) {
+  answer_from_store(read.ticket, [this, request = read.request] { return store_.read_audit(request); });
+}
+
+void ControllerService::perform(controller::KeepRecording& keep) {
+  write_history([this, keep] {
+    return store_.keep_recording(keep.job, keep.recording->incident, encode(*keep.recording));
+  });
+}
+
+void ControllerService::perform(controller::ReadRecording& read) {
+  answer_from_store(read.ticket, [this, read] {
+    const auto bytes =
+        read.under_way ? encode(*read.under_way) : store_.read_recording(read.job, read.incident);
+    return bytes.and_then([](const std::string& found) -> Result<EncodedRecording> {
+      if (found.size() > message_size_limit - 1024)
+        return fail("the incident's recording is too large to send");
+      return EncodedRecording{found};
+    });
+  });
 }
 
 void ControllerService::perform(controller::AppendHistory& history) {
@@ -97,16 +154,11 @@ void ControllerService::perform(controller::NodeChanged& changed) {
 }
 
 void ControllerService::perform(controller::ReadEvents& read) {
-  disk_.run([this, request = read.request] { return store_.read_events(request); },
-            [this, ticket = read.ticket](Result<EventList> list) {
-              answer(ticket, list ? Reply(std::move(*list)) : Reply(Refused{list.error()}));
-            });
+  answer_from_store(read.ticket, [this, request = read.request] { return store_.read_events(request); });
 }
 
 void ControllerService::append(controller::AppendHistory history, const std::string& node) {
-  disk_.run([this, history = std::move(history), node] {
-    if (const auto appended = store_.append(history, node); !appended) spdlog::error(appended.error());
-  });
+  write_history([this, history = std::move(history), node] { return store_.append_events(history, node); });
 }
 
 void ControllerService::perform(controller::BreakerChanged& changed) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "daemon/controller/fencer.h"
 #include "daemon/controller/store.h"
 #include "daemon/io/core_driver.h"
 #include "daemon/io/worker.h"
@@ -14,8 +15,10 @@ class ControllerService {
     std::function<void(const controller::AppendHistory&)> on_history;
     std::function<void(const controller::NodeChanged&)> on_node_change;
     std::function<void(std::string why)> on_fatal;
+    std::function<void(const controller::KeyRecord&)> on_key_change;
   };
-  ControllerService(EventLoop& loop, Store store, const controller::Core::Start& start, Outlets outlets);
+  ControllerService(EventLoop& loop, Store store, const controller::Core::Start& start, Outlets outlets,
+                    FenceSettings fence = {});
 
   void receive(const std::string& node, FromAgent message);
   void disconnected(const std::string& node) { driver_.notify(controller::NodeDisconnected{node}); }
@@ -25,9 +28,16 @@ class ControllerService {
  private:
   struct Question {
     std::function<void(Reply)> answer;
-    std::string passed_to;  // The one node that may answer it.
+    std::string passed_to;                   // The one node that may answer it.
+    std::shared_ptr<std::int64_t> audit_id;  // The disk's thread alone reads and writes the number.
   };
   void perform(controller::Persist& persist);
+  void perform(controller::ForgetJob& forget);
+  void perform(controller::RunFenceCommand& fence);
+  void perform(controller::ReadAudit& read);
+  void perform(controller::KeepRecording& keep);
+  void perform(controller::ReadRecording& read);
+  void perform(controller::KeyChanged& changed) const { outlets_.on_key_change(changed.record); }
   void perform(controller::Send& send);
   void perform(controller::Answer& answer);
   void perform(controller::AppendHistory& history);
@@ -36,12 +46,19 @@ class ControllerService {
   void append(controller::AppendHistory history, const std::string& node);
   static void perform(controller::BreakerChanged& changed);
   void answer(Ticket ticket, Reply reply);
+  // These call the store on the disk's thread. No decision rests on them.
+  template <class Read>
+  void answer_from_store(Ticket ticket, Read read);
+  template <class Write>
+  void write_history(Write write);
 
+  EventLoop& loop_;
   Store store_;
   Outlets outlets_;
   CoreDriver<controller::Core, controller::Event, controller::Action> driver_;
   std::map<Ticket, Question> questions_;
   Ticket tickets_ = 0;
+  Fencer fencer_;
   Worker disk_;
 };
 

@@ -10,6 +10,10 @@ class Database;
 
 namespace npuward {
 
+inline std::filesystem::path database_file(const ControllerSettings& settings) {
+  return settings.state_directory / "npuward.db";
+}
+
 // The controller's database: records that decisions rest on, and apart from them, history.
 // Calls block on the disk, and are for one thread at a time.
 class Store {
@@ -25,14 +29,29 @@ class Store {
   enum class Swap { done, conflict };
   Result<Swap> compare_and_swap(const controller::Persist& persist);
 
-  // With a node, the history is that node's and no job's.
-  Result<> append(const controller::AppendHistory& history, const std::string& node);
+  // The rest is history, in store_history.cpp.
+
+  // With a node, the events are that node's and no job's.
+  Result<> append_events(const controller::AppendHistory& history, const std::string& node);
   Result<EventList> read_events(const ListEvents& wanted);
-  Result<> add_history(JobDetail& job);
+  Result<JobDetail> with_history(JobDetail job);
+  Result<> forget(const controller::ForgetJob& job);
+
+  Result<std::int64_t> begin_audit(const AuditEntry& entry);
+  Result<> end_audit(std::int64_t id, const Reply& reply);
+  Result<AuditList> read_audit(const ListAudit& wanted);
+
+  Result<> keep_recording(const std::string& job, int incident, const std::string& bytes);
+  Result<std::string> read_recording(const std::string& job, int incident);
 
  private:
   explicit Store(std::unique_ptr<SQLite::Database> database);
+  Result<> write_unsynced(const std::function<void()>& write);
+
   std::unique_ptr<SQLite::Database> database_;
 };
+
+// A whole copy of a database that may be in use. Gives the number of jobs in it.
+Result<int> back_up_database(const std::filesystem::path& file, const std::filesystem::path& copy);
 
 }  // namespace npuward

@@ -50,7 +50,8 @@ struct LauncherRecord {
   std::vector<AssignedChip> chips;
   unsigned uid = 0;
   std::string boot;  // Pids and start times repeat from one boot to the next.
-  NPUWARD_RECORD(LauncherRecord, job, chips, uid, boot)
+  std::string job_name;
+  NPUWARD_RECORD(LauncherRecord, job, chips, uid, boot, job_name)
 };
 
 }  // namespace npuward

@@ -37,7 +37,10 @@ void Core::on(Time now, const NodeOrder& message) {
   const auto [position, is_new] = instances_.try_emplace(order.instance);
   Instance& instance = position->second;
   if (is_new) {
-    instance.status = {.instance = order.instance, .job = order.job, .chips = order.launch.chips};
+    instance.status = {.instance = order.instance,
+                       .job = order.job,
+                       .chips = order.launch.chips,
+                       .job_name = order.job_name};
     // Every instance begins idle, so any other goal is for a launcher that this node has lost.
     if (goal == Goal::idle) {
       actions_.emplace_back(StartLauncher{order});
@@ -73,6 +76,7 @@ void Core::on(Time now, const InstanceStatus& status) {
   // A launcher runs as the job's user, so it has no say in what it holds.
   InstanceStatus updated = status;
   updated.job = instance.status.job;
+  updated.job_name = instance.status.job_name;
   updated.chips = instance.status.chips;
   instance.status.pace = updated.pace;
   if (instance.status != updated) next_report_ = now;
@@ -81,7 +85,8 @@ void Core::on(Time now, const InstanceStatus& status) {
 
 void Core::on(Time now, const LauncherFound& found) {
   Instance& instance = instances_[found.instance];
-  instance.status = {.instance = found.instance, .job = found.job, .chips = found.chips};
+  instance.status = {
+      .instance = found.instance, .job = found.job, .chips = found.chips, .job_name = found.job_name};
   if (!found.alive)
     mark_gone(now, instance, FailureKind::vanished, "its launcher ended while the agent was down");
 }

@@ -17,6 +17,7 @@ struct LauncherFound {
   std::string job;
   std::vector<AssignedChip> chips;
   bool alive = false;
+  std::string job_name;
 };
 // It exited, or could not start.
 struct LauncherEnded {

@@ -6,6 +6,7 @@
 #include "recovery/controller/lifecycle.h"
 #include "recovery/controller/orders.h"
 #include "recovery/controller/placement.h"
+#include "recovery/controller/unknown_jobs.h"
 #include "recovery/overloaded.h"
 
 namespace npuward::controller {
@@ -25,15 +26,21 @@ Core::Core(Time now, const Start& start)
     : now_(now),
       next_round_(now),
       serves_one_run_(start.serves_one_run),
+      history_(start.history),
       stamp_{.life = start.term},
-      fleet_(start.node_timeout, start.breaker, start.observe) {
+      fleet_(start.node_timeout, start.breaker, start.observe, start.can_fence),
+      keyring_(start.principals) {
   for (const std::string& name : start.nodes) fleet_.enlist(now, name);
   const auto load_job = [&](const JobRecord& job) {
     (jobs_[job.uuid] = {.record = job}).set_stored(job);
     std::string& newest = newest_by_name_[{job.spec.project, job.spec.name}];
     if (newest.empty() || jobs_[newest].record.ended.value_or(Time::max()) < job.ended.value_or(Time::max()))
       newest = job.uuid;
-    if (!job.ended || !job.instances.empty()) live_jobs_.insert(job.uuid);
+    if (!job.ended || !job.instances.empty()) {
+      live_jobs_.insert(job.uuid);
+    } else {
+      ended_jobs_.emplace(*job.ended, job.uuid);
+    }
     fleet_.projects.account(job);
     for (const InstanceRecord& instance : job.instances)
       fleet_.enlist(now, instance.node).claims[instance.id] = {job.uuid, instance.chips,
@@ -49,8 +56,10 @@ Core::Core(Time now, const Start& start)
   const auto load_project = [&](const ProjectRecord& project) {
     return &journal_of(fleet_.projects.edit(project.name) = project);
   };
+  const auto load_key = [&](const KeyRecord& key) { return &journal_of(keyring_.load(key)); };
   for (const auto& [version, record] : start.records)
-    *std::visit(Overloaded{load_job, load_node, load_breaker, load_project}, record) = {.version = version};
+    *std::visit(Overloaded{load_job, load_node, load_breaker, load_project, load_key},
+                record) = {.version = version};
   unsaved_.clear();
   due_jobs_ = live_jobs_;
 }
@@ -111,6 +120,7 @@ void Core::on(Persisted& persisted) {
     }
     entry.set_stored(std::move(*job));
   }
+  if (auto* key = std::get_if<KeyRecord>(&*record)) actions_.emplace_back(KeyChanged{std::move(*key)});
   for (Action& action : std::exchange(journal.held_for_flight, {})) {
     const auto* answer = std::get_if<Answer>(&action);
     const auto awaited = answer == nullptr ? records_awaited_.end() : records_awaited_.find(answer->ticket);
@@ -133,8 +143,15 @@ void Core::look_at(JobEntry& entry, const std::function<void(Job&)>& act) {
   Chronicle chronicle;
   Job job(now_, record, fleet_, chronicle);
   job.held_back_by = job_ahead_of(record);
-  act(job);
-  advance(job, entry.slow);
+  std::optional<JobRecord> as_asked;
+  if (act) {
+    act(job);
+    as_asked = record;
+  }
+  const BreakerRecord breaker = fleet_.breaker.record;
+  if (record.unconfirmed) try_to_confirm(job);
+  if (!record.unconfirmed) advance(job, entry.slow);
+  record_inputs(entry, job, {as_asked ? *as_asked : before, breaker, as_asked.has_value()});
   const bool waits_for_nodes =
       job.lacks_nodes && (record.phase == Phase::placing || record.phase == Phase::regrouping);
   if (waits_for_nodes && could_ever_fit(fleet_, record)) {
@@ -144,7 +161,10 @@ void Core::look_at(JobEntry& entry, const std::function<void(Job&)>& act) {
   }
   wakes_[record.uuid] = job.wake();
   if (job.wake() == Time::max()) wakes_.erase(record.uuid);
-  if (record.ended && record.instances.empty()) live_jobs_.erase(record.uuid);
+  if (record.ended && record.instances.empty()) {
+    live_jobs_.erase(record.uuid);
+    ended_jobs_.emplace(*record.ended, record.uuid);
+  }
   if (record == before && chronicle.events.empty()) return;
 
   // What is learnt about an incident after it has closed goes into the history too.
@@ -159,11 +179,34 @@ void Core::look_at(JobEntry& entry, const std::function<void(Job&)>& act) {
   }
 }
 
+void Core::record_inputs(JobEntry& entry, const Job& job, const Recorder::Inputs& before) {
+  const std::optional<Incident>& incident = job.record.incident;
+  if (serves_one_run_ || !incident) return;
+  const auto keep = [&](Recorder& recorder) {
+    journal_of(job.record)
+        .held.emplace_back(KeepRecording{job.record.uuid, std::make_shared<Recording>(recorder.recording())});
+  };
+  const bool is_new = !before.job.incident || before.job.incident->number != incident->number;
+  if (entry.recorder && is_new) {
+    entry.recorder->add(job, before);
+    keep(*entry.recorder);
+    entry.recorder.reset();
+  }
+  const bool is_open = incident->outcome == IncidentOutcome::open;
+  if (!entry.recorder && !is_new && !is_open) return;
+  Recorder& recorder = entry.recorder ? *entry.recorder : entry.recorder.emplace();
+  recorder.add(job, before);
+  if (is_open) return;
+  keep(recorder);
+  entry.recorder.reset();
+}
+
 std::vector<Action> Core::decide(Time now) {
   notice_own_stall(now);
   if (now >= next_round_) {
     next_round_ = now + round_interval;
     fleet_.expire(now);
+    forget_old_jobs();
   }
   notice_node_changes();
   advance_jobs();
@@ -173,6 +216,8 @@ std::vector<Action> Core::decide(Time now) {
   if (std::exchange(announced_breaker_, breaker.state) != breaker.state)
     actions_.emplace_back(BreakerChanged{breaker});
   persist_changes();
+  for (const std::string& name : fleet_.take_to_fence())
+    actions_.emplace_back(RunFenceCommand{name, fleet_.enlist(now, name).report.address});
   for (const std::string& name : std::exchange(nodes_to_order_, {})) send_orders(fleet_.enlist(now, name));
   return std::exchange(actions_, {});
 }
@@ -228,7 +273,7 @@ void Core::advance_jobs() {
       const JobRecord& job = entry->record;
       return std::tuple(job.generation.number == 0, -std::int64_t{job.spec.batch.priority}, job.submitted);
     });
-    for (JobEntry* entry : due) look_at(*entry, [](Job&) {});
+    for (JobEntry* entry : due) look_at(*entry);
   }
 }
 
@@ -237,6 +282,7 @@ Record Core::working_copy(const std::string& key) {
   if (key.starts_with("job/")) return jobs_.at(name).record;
   if (key.starts_with("node/")) return fleet_.enlist(now_, name).record;
   if (key.starts_with("project/")) return fleet_.projects.find(name);
+  if (key.starts_with("key/")) return keyring_.record(name);
   return fleet_.breaker.record;
 }
 
@@ -246,7 +292,12 @@ void Core::persist_changes() {
     if (journal.in_flight || now_ < journal.retry_at) return false;
     journal.in_flight = working_copy(key);
     std::ranges::move(std::exchange(journal.held, {}), std::back_inserter(journal.held_for_flight));
-    actions_.emplace_back(Persist{key, {journal.version + 1, *journal.in_flight}});
+    Persist persist{key, {journal.version + 1, *journal.in_flight}};
+    for (const Action& held : journal.held_for_flight) {
+      if (const auto* history = std::get_if<AppendHistory>(&held))
+        std::ranges::copy(history->chronicle.incidents, std::back_inserter(persist.closed_incidents));
+    }
+    actions_.emplace_back(std::move(persist));
     return true;
   });
 }
@@ -257,10 +308,15 @@ void Core::send_orders(const Node& node) {
   if (node.report.hands_off != hands_off) actions_.emplace_back(Send{node.record.name, NodeMode{hands_off}});
   std::set<std::string> job_ids = node.jobs();
   for (const InstanceStatus& status : node.report.instances) job_ids.insert(status.job);
+  // What runs for a job that no stored record speaks for is not ours to end.
+  const auto is_ours = [this](const std::string& uuid) {
+    const auto entry = jobs_.find(uuid);
+    return entry != jobs_.end() && entry->second.stored && !entry->second.stored->unconfirmed;
+  };
   std::set<std::string> recorded;
   for (const std::string& uuid : job_ids) {
+    if (!is_ours(uuid)) continue;
     const auto entry = jobs_.find(uuid);
-    if (entry == jobs_.end() || !entry->second.stored) continue;
     for (auto [here, end] = entry->second.stored_by_node.equal_range(node.record.name); here != end; ++here) {
       const InstanceRecord& instance = entry->second.stored->instances[here->second];
       recorded.insert(instance.id);
@@ -273,10 +329,9 @@ void Core::send_orders(const Node& node) {
   }
   for (const InstanceStatus& status : node.report.instances) {
     const bool is_gone = status.phase == InstancePhase::gone;
-    // What runs for a job that we have no record of is not ours to end.
-    if (recorded.contains(status.instance) ||
-        (!is_gone && (!jobs_.contains(status.job) || status.revision == release_revision)))
-      continue;
+    const bool stays = is_gone ? node.claims.contains(status.instance) && !is_ours(status.job)
+                               : !is_ours(status.job) || status.revision == release_revision;
+    if (recorded.contains(status.instance) || stays) continue;
     recorded.insert(status.instance);
     send_order(node, {.instance = status.instance,
                       .job = status.job,

@@ -5,6 +5,7 @@
 
 #include "config/settings.h"
 #include "recovery/controller/advisories.h"
+#include "recovery/controller/recording.h"
 
 namespace npuward::controller {
 
@@ -25,12 +26,26 @@ struct Persisted {
   std::string key;
   bool succeeded = false;
 };
-using Event = std::variant<NodeReported, NodeDisconnected, Asked, Persisted>;
+struct FenceEnded {
+  std::string node;
+  std::string problem;  // Empty: the command succeeded.
+};
+using Event = std::variant<NodeReported, NodeDisconnected, Asked, Persisted, FenceEnded>;
 
 // Compare and swap: version N replaces only version N - 1.
 struct Persist {
   std::string key;
   StoredRecord stored;
+  // Stored with it or not at all, since a job's record holds only its latest incident.
+  std::vector<Incident> closed_incidents;
+};
+struct ForgetJob {
+  std::string key;
+  std::string job;
+};
+struct RunFenceCommand {
+  std::string node;
+  std::string address;
 };
 struct Send {
   std::string node;
@@ -45,6 +60,20 @@ struct ReadEvents {
   Ticket ticket = 0;
   ListEvents request;
 };
+struct ReadAudit {
+  Ticket ticket = 0;
+  ListAudit request;
+};
+struct KeepRecording {
+  std::string job;
+  std::shared_ptr<const Recording> recording;
+};
+struct ReadRecording {
+  Ticket ticket = 0;
+  std::string job;
+  int incident = 0;
+  std::shared_ptr<const Recording> under_way;  // Then the store does not have it yet.
+};
 struct AppendHistory {
   std::string job;
   JobName name;
@@ -58,7 +87,13 @@ struct NodeChanged {
 struct BreakerChanged {
   BreakerRecord record;
 };
-using Action = std::variant<Persist, Send, Answer, ReadEvents, AppendHistory, NodeChanged, BreakerChanged>;
+// It is stored.
+struct KeyChanged {
+  KeyRecord record;
+};
+using Action =
+    std::variant<Persist, ForgetJob, RunFenceCommand, Send, Answer, ReadEvents, ReadAudit, KeepRecording,
+                 ReadRecording, AppendHistory, NodeChanged, BreakerChanged, KeyChanged>;
 
 class Core {
  public:
@@ -66,9 +101,12 @@ class Core {
     std::int64_t term = 1;
     Duration node_timeout = 10s;
     BreakerSettings breaker;
+    HistorySettings history;
     bool observe = false;
+    bool can_fence = false;
     bool serves_one_run = false;  // Inside `npuward run`.
     std::vector<std::string> nodes;
+    std::map<std::string, Principal> principals;  // Those of the settings, by public key.
     std::vector<StoredRecord> records;
   };
   Core(Time now, const Start& start);
@@ -90,6 +128,7 @@ class Core {
     JobRecord record;
     std::optional<JobRecord> stored;
     SlowRanks slow;
+    std::optional<Recorder> recorder;                        // While an incident is open.
     std::multimap<std::string, std::size_t> stored_by_node;  // Positions in stored->instances.
 
     void set_stored(JobRecord job);
@@ -103,9 +142,13 @@ class Core {
   void on(NodeDisconnected& disconnected);
   void on(Asked& asked);
   void on(Persisted& persisted);
+  void on(FenceEnded& ended);
   void notice_own_stall(Time now);
 
-  void look_at(JobEntry& entry, const std::function<void(Job&)>& act);
+  // `act` is what a request does to the job.
+  void look_at(JobEntry& entry, const std::function<void(Job&)>& act = {});
+  void record_inputs(JobEntry& entry, const Job& job, const Recorder::Inputs& before);
+  void forget_old_jobs();
   void notice_node_changes();
   void advance_jobs();
   void reconsider_waiting_jobs();
@@ -115,6 +158,7 @@ class Core {
   Journal& journal_of(const NodeRecord& node) { return change("node/" + node.name); }
   Journal& journal_of(const BreakerRecord& /*breaker*/) { return change("breaker"); }
   Journal& journal_of(const ProjectRecord& project) { return change("project/" + project.name); }
+  Journal& journal_of(const KeyRecord& key) { return change("key/" + key.id); }
   Journal& change(const std::string& key);
   Record working_copy(const std::string& key);
   void send_orders(const Node& node);
@@ -147,15 +191,27 @@ class Core {
   Served serve(const Asked& asked, const ListProjects& request);
   Served serve(const Asked& asked, const EditProject& request);
   Served serve(const Asked& asked, const SetSecret& request);
+  Served serve(const Asked& asked, const FenceNode& request);
+  Served serve(const Asked& asked, const ListAudit& request);
+  Served serve(const Asked& asked, const GetRecording& request);
+  Served serve(const Asked& asked, const AccessRequest& request);
+  [[nodiscard]] std::vector<JobDetail> unknown_jobs() const;
+  [[nodiscard]] std::optional<JobDetail> find_unknown_job(const JobName& name,
+                                                          const std::string& uuid = "") const;
+  Served end_unknown_job(const Asked& asked, const CancelJob& request, const JobSummary& job);
 
   Time now_;
   Time next_round_;
+  Time next_sweep_;
   bool serves_one_run_;
+  HistorySettings history_;
   Stamp stamp_;
   Fleet fleet_;
+  Keyring keyring_;
   std::map<std::string, JobEntry> jobs_;
   std::map<JobName, std::string> newest_by_name_;
   std::set<std::string> live_jobs_;
+  std::set<std::pair<Time, std::string>> ended_jobs_;  // With no instance left.
   std::set<std::string> due_jobs_;
   std::set<std::string> first_in_line_;  // Waiting for nodes, and would fit if others made way.
   std::map<std::string, Time> wakes_;

@@ -17,11 +17,13 @@ enum class Contact {
   heard,
   silent
 };
+NPUWARD_NAMES(Contact, "awaited", "heard", "silent")
 
 struct Claim {
   std::string job;
   std::vector<AssignedChip> chips;
   TorAffinity tor_affinity = TorAffinity::off;
+  NPUWARD_RECORD(Claim, job, chips, tor_affinity)
 };
 
 struct Node {
@@ -31,6 +33,7 @@ struct Node {
   NodeReport report;
   NodeHealth health;                    // The report's, with imposed faults; Unknown while not heard.
   std::map<std::string, Claim> claims;  // By instance.
+  NPUWARD_RECORD(Node, record, contact, last_heard, report, health, claims)
 
   // Empty if it has no such label.
   [[nodiscard]] const std::string& label(const std::string& key) const;
@@ -51,12 +54,16 @@ struct NaturalOrder {
 // What the controller knows of the nodes, and the limits on their use.
 class Fleet {
  public:
-  Fleet(Duration timeout, BreakerSettings limits, bool observe)
-      : breaker(limits), timeout_(timeout), observe_(observe) {}
+  Fleet(Duration timeout, BreakerSettings limits, bool observe, bool can_fence = false)
+      : breaker(limits), timeout_(timeout), observe_(observe), can_fence_(can_fence) {}
 
   Breaker breaker;
   Projects projects;
   [[nodiscard]] bool is_observed(const Node& node) const { return observe_ || node.report.observe; }
+
+  [[nodiscard]] bool observes_all() const { return observe_; }
+  // A fence command is configured.
+  [[nodiscard]] bool can_fence() const { return can_fence_; }
 
   Node& enlist(Time now, const std::string& name);
   [[nodiscard]] Node* find(const std::string& name);
@@ -77,15 +84,19 @@ class Fleet {
   // Since the last call: nodes where something changed that a job may act on, and nodes whose record did.
   std::set<std::string> take_changed() { return std::exchange(changed_, {}); }
   std::set<std::string> take_edited() { return std::exchange(edited_, {}); }
+  // The nodes for which the fence command is to run now.
+  std::set<std::string> take_to_fence() { return std::exchange(to_fence_, {}); }
 
  private:
   void update_health(Node& node);
 
   Duration timeout_;
   bool observe_;
+  bool can_fence_;
   std::map<std::string, Node, NaturalOrder> nodes_;
   std::set<std::string> changed_;
   std::set<std::string> edited_;
+  std::set<std::string> to_fence_;
 };
 
 }  // namespace npuward::controller

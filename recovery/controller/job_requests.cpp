@@ -7,6 +7,7 @@
 #include "recovery/controller/controller_core.h"
 #include "recovery/controller/ending.h"
 #include "recovery/controller/orders.h"
+#include "recovery/controller/unknown_jobs.h"
 #include "recovery/controller/views.h"
 
 namespace npuward::controller {
@@ -52,6 +53,11 @@ Core::Served Core::serve(const Asked& asked, const SubmitJob& request) {
     return fail(fmt::format("{} is not a member of project {}", asked.principal.name, spec.project));
   }
 
+  if (find_unknown_job({spec.project, spec.name}))
+    return fail(fmt::format(
+        "job {} is still on some nodes, though there is no record of it; cancel it, or use another name",
+        spec.name));
+
   JobRecord job{.uuid = asked.fresh_uuid,
                 .spec = spec,
                 .owner = asked.principal.name,
@@ -78,10 +84,55 @@ Core::Served Core::serve(const Asked& asked, const SubmitJob& request) {
   return std::nullopt;
 }
 
+std::vector<JobDetail> Core::unknown_jobs() const {
+  return find_unknown_jobs(fleet_, [this](const std::string& uuid) { return jobs_.contains(uuid); });
+}
+
+// A live job that is on record comes first.
+std::optional<JobDetail> Core::find_unknown_job(const JobName& name, const std::string& uuid) const {
+  const auto recorded = newest_by_name_.find(name);
+  if (uuid.empty() ? recorded != newest_by_name_.end() && live_jobs_.contains(recorded->second)
+                   : jobs_.contains(uuid))
+    return std::nullopt;
+  for (JobDetail& job : unknown_jobs()) {
+    const JobSummary& summary = job.summary;
+    if (uuid.empty() ? name == JobName{summary.project, summary.name} : uuid == summary.uuid)
+      return std::move(job);
+  }
+  return std::nullopt;
+}
+
+// It gets a record that lists no instance, and so its nodes are told to end what they have of it.
+Core::Served Core::end_unknown_job(const Asked& asked, const CancelJob& request, const JobSummary& job) {
+  if (const auto allowed = require(asked.principal, Access::cluster_operator); !allowed)
+    return fail(fmt::format("the owner of job {} is not known, so {}", job.name, allowed.error()));
+  newest_by_name_[request.job] = job.uuid;
+  live_jobs_.insert(job.uuid);
+  jobs_[job.uuid] = {
+      .record = {.uuid = job.uuid,
+                 .spec = {.name = job.name, .project = job.project, .roles = {{.replicas = 0}}},
+                 .submitted = now_,
+                 .unconfirmed = true}};
+  return serve(asked, request);
+}
+
 Core::Served Core::serve(const Asked& asked, const CancelJob& request) {
-  const auto entry = find_own_live_job(asked, request.job);
+  const auto needs_force = fail(fmt::format(
+      "job {} is Unknown, so it cannot be given a grace period: add --force to kill it", request.job.name));
+  if (const auto unknown = find_unknown_job(request.job))
+    return request.force ? end_unknown_job(asked, request, unknown->summary) : needs_force;
+  const auto newest = newest_by_name_.find(request.job);
+  const bool is_unconfirmed = newest != newest_by_name_.end() && jobs_.at(newest->second).record.unconfirmed;
+  const auto entry = is_unconfirmed ? &jobs_.at(newest->second) : find_own_live_job(asked, request.job);
   if (!entry) return fail(entry.error());
-  look_at(**entry, [&](Job& job) { cancel(job, asked.principal.name, request.force); });
+  if (const auto allowed = require_control(asked.principal, (*entry)->record); !allowed)
+    return fail(allowed.error());
+  if (is_unconfirmed && !request.force) return needs_force;
+  look_at(**entry, [&](Job& job) {
+    if (!std::exchange(job.record.unconfirmed, false))
+      return cancel(job, asked.principal.name, request.force);
+    finish(job, {JobState::cancelled, "cancelled by " + asked.principal.name});
+  });
   const char* progress = (*entry)->record.ended ? "cancelled" : "is being cancelled";
   journal_of((*entry)->record)
       .held.emplace_back(Answer{asked.ticket, Done{fmt::format("job {} {}", request.job.name, progress)}});
@@ -101,6 +152,7 @@ Core::Served Core::serve(const Asked& asked, const SetProcessRecovery& request) 
 }
 
 Core::Served Core::serve(const Asked& asked, const GetJob& request) {
+  if (auto unknown = find_unknown_job(request.job, request.uuid)) return std::move(*unknown);
   const auto by_uuid = jobs_.find(request.uuid);
   if (!request.uuid.empty() && by_uuid == jobs_.end())
     return fail("there is no job with the UUID " + request.uuid);
@@ -110,6 +162,7 @@ Core::Served Core::serve(const Asked& asked, const GetJob& request) {
   if (!stored) return fail("the job is not stored yet");
   Chronicle unused;
   JobDetail job = detail(Job(now_, *stored, fleet_, unused));
+  show_if_unconfirmed(*stored, job.summary);
   if (!require_control(asked.principal, *stored)) job.roles.clear();
   actions_.emplace_back(Answer{asked.ticket, std::move(job), request.history});
   return std::nullopt;
@@ -121,10 +174,36 @@ Core::Served Core::serve(const Asked& /*asked*/, const ListJobs& request) {
   for (const auto& [name, uuid] : newest_by_name_) {
     auto& stored = jobs_.at(uuid).stored;
     if (stored && (request.project.empty() || request.project == name.project))
-      list.jobs.push_back(summarize(Job(now_, *stored, fleet_, unused)));
+      show_if_unconfirmed(*stored, list.jobs.emplace_back(summarize(Job(now_, *stored, fleet_, unused))));
+  }
+  for (JobDetail& job : unknown_jobs()) {
+    if (request.project.empty() || request.project == job.summary.project)
+      list.jobs.push_back(std::move(job.summary));
   }
   std::ranges::stable_sort(list.jobs, {}, &JobSummary::submitted);
   return list;
+}
+
+Core::Served Core::serve(const Asked& asked, const GetRecording& request) {
+  const auto entry = find_job(request.job);
+  if (!entry) return fail(entry.error());
+  const JobRecord& job = (*entry)->record;
+  if (const auto allowed = require_control(asked.principal, job); !allowed) return fail(allowed.error());
+  const int latest = job.incident ? job.incident->number : 0;
+  ReadRecording read{asked.ticket, job.uuid, request.incident.value_or(latest)};
+  if (read.incident < 1 || read.incident > latest)
+    return fail(fmt::format("job {} has had {} incident(s)", job.spec.name, latest));
+  if (const auto& recorder = (*entry)->recorder; recorder && read.incident == latest)
+    read.under_way = std::make_shared<Recording>(recorder->recording());
+  actions_.emplace_back(std::move(read));
+  return std::nullopt;
+}
+
+Core::Served Core::serve(const Asked& asked, const ListAudit& request) {
+  if (const auto allowed = require(asked.principal, Access::cluster_operator); !allowed)
+    return fail(allowed.error());
+  actions_.emplace_back(ReadAudit{asked.ticket, request});
+  return std::nullopt;
 }
 
 Core::Served Core::serve(const Asked& asked, const ReadLog& request) {

@@ -162,7 +162,8 @@ InstanceOrder order_for(const JobRecord& job, const InstanceRecord& instance) {
                 .log_timeout = policy.log_timeout};
   for (const Preparation& step : role.preparation)
     launch.preparation.push_back(program_for(job, instance, step));
-  return {instance.id, job.uuid, instance.revision, instance.directive, std::move(launch)};
+  return {instance.id,        job.uuid,          instance.revision,
+          instance.directive, std::move(launch), job.spec.project + '/' + job.spec.name};
 }
 
 }  // namespace npuward::controller

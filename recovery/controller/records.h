@@ -5,6 +5,7 @@
 #include <variant>
 
 #include "recovery/api.h"
+#include "recovery/controller/keyring.h"
 #include "recovery/instance.h"
 
 namespace npuward::controller {
@@ -125,11 +126,12 @@ struct JobRecord {
   std::vector<std::string> noted;  // What has been said once in this generation.
   std::optional<Time> started;
   std::optional<Time> first_success;
-  Environment secrets;  // As they were when it first started.
+  Environment secrets;       // As they were when it first started.
+  bool unconfirmed = false;  // This record comes from a backup.
   NPUWARD_RECORD(JobRecord, uuid, spec, owner, run_as, submitted, ended, phase, phase_began, waits_for,
                  verdict, generation, generation_began, instances_made, instances, pods, former_pods,
                  incident, recovery, budgets, waiting_since, commit, step, slowest_save, hung_at_step,
-                 hang_patience, noted, started, first_success, secrets)
+                 hang_patience, noted, started, first_success, secrets, unconfirmed)
 };
 
 // A fault that no tool on the node shows: a drill, a straggler, or one reported from outside.
@@ -147,8 +149,9 @@ struct NodeRecord {
   std::string name;
   std::vector<ImposedFault> imposed;
   std::optional<Hold> hold;
-  Labels labels;  // An operator's, over the agent's own.
-  NPUWARD_RECORD(NodeRecord, name, imposed, hold, labels)
+  Labels labels;               // An operator's, over the agent's own.
+  std::optional<Fence> fence;  // Until it is heard again.
+  NPUWARD_RECORD(NodeRecord, name, imposed, hold, labels, fence)
 };
 
 struct BreakerRecord {
@@ -170,7 +173,7 @@ struct ProjectRecord {
   NPUWARD_RECORD(ProjectRecord, name, is_set_up, quota, members, secrets)
 };
 
-using Record = std::variant<JobRecord, NodeRecord, BreakerRecord, ProjectRecord>;
+using Record = std::variant<JobRecord, NodeRecord, BreakerRecord, ProjectRecord, KeyRecord>;
 
 struct StoredRecord {
   std::int64_t version = 0;

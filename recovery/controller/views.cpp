@@ -89,7 +89,8 @@ NodeView view_of(const Node& node) {
           .hold = node.record.hold,
           .address = node.report.address,
           .labels = labels,
-          .last_heard = node.report.stamp.life != 0 ? std::optional(node.last_heard) : std::nullopt};
+          .last_heard = node.report.stamp.life != 0 ? std::optional(node.last_heard) : std::nullopt,
+          .fence = node.record.fence};
 }
 
 }  // namespace npuward::controller

@@ -94,9 +94,8 @@ class World {
   void perform(const controller::Send& send);
   void perform(const controller::Answer& answer);
   void perform(const controller::AppendHistory& history);
-  static void perform(const controller::ReadEvents& /*read*/) {}
-  static void perform(const controller::NodeChanged& /*changed*/) {}
-  static void perform(const controller::BreakerChanged& /*changed*/) {}
+  template <class Other>
+  static void perform(const Other& /*action*/) {}
 
   controller::Core::Start settings_;
   Time began_ = timeline.now();
