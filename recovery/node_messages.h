@@ -45,7 +45,8 @@ struct NodeOrder {
 struct NodeMode {
   static constexpr std::string_view type = "mode";
   bool hands_off = true;  // Reset no chip: the cluster only observes, or the breaker is open.
-  NPUWARD_RECORD(NodeMode, hands_off)
+  bool observe = false;   // The first of those, which is not expected to end soon.
+  NPUWARD_RECORD(NodeMode, hands_off, observe)
 };
 
 // Stands for a client's request until it is answered.
@@ -55,8 +56,7 @@ struct NodeQuery {
   static constexpr std::string_view type = "query";
   Ticket ticket = 0;
   std::variant<ReadLog, ReleaseIsolation> request;
-  std::vector<std::string> secrets;  // To be blanked out of a log.
-  NPUWARD_RECORD(NodeQuery, ticket, request, secrets)
+  NPUWARD_RECORD(NodeQuery, ticket, request)
 };
 
 struct NodeAnswer {

@@ -305,7 +305,8 @@ void Core::persist_changes() {
 void Core::send_orders(const Node& node) {
   if (node.contact != Contact::heard) return;
   const bool hands_off = fleet_.is_observed(node) || fleet_.breaker.is_open();
-  if (node.report.hands_off != hands_off) actions_.emplace_back(Send{node.record.name, NodeMode{hands_off}});
+  if (node.report.hands_off != hands_off)
+    actions_.emplace_back(Send{node.record.name, NodeMode{hands_off, fleet_.is_observed(node)}});
   std::set<std::string> job_ids = node.jobs();
   for (const InstanceStatus& status : node.report.instances) job_ids.insert(status.job);
   // What runs for a job that no stored record speaks for is not ours to end.

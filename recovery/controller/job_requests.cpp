@@ -6,7 +6,7 @@
 
 #include "recovery/controller/controller_core.h"
 #include "recovery/controller/ending.h"
-#include "recovery/controller/orders.h"
+
 #include "recovery/controller/unknown_jobs.h"
 #include "recovery/controller/views.h"
 
@@ -216,7 +216,7 @@ Core::Served Core::serve(const Asked& asked, const ReadLog& request) {
     if (pod == pods->end()) continue;
     if (fleet_.enlist(now_, pod->node).contact != Contact::heard)
       return fail(fmt::format("the log is on {}, which is silent", pod->node));
-    actions_.emplace_back(Send{pod->node, NodeQuery{asked.ticket, request, secret_values(job)}});
+    actions_.emplace_back(Send{pod->node, NodeQuery{asked.ticket, request}});
     return std::nullopt;
   }
   return fail(fmt::format("job {} has no instance {}", job.spec.name, request.instance));
