@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include "daemon/agent/log_pruner.h"
 #include "daemon/agent/log_reader.h"
 #include "daemon/io/files.h"
 #include "daemon/wire/codec.h"
@@ -51,6 +52,7 @@ AgentService::AgentService(EventLoop& loop, const AgentSettings& settings, bool 
       prober_(loop, settings.probe, {.chips = memory.chips}),
       repairer_(loop, settings.probe,
                 [this](const ToolOutcome& outcome) { driver_.notify(agent::ToolEnded{outcome}); }),
+      log_pruning_(embedded ? nullptr : keep_logs_pruned(loop, settings)),
       disk_(loop) {
   start_sources();
 }

@@ -45,6 +45,7 @@ class AgentService {
   Repairer repairer_;
   std::vector<Subscription> host_sources_;
   std::vector<Subscription> chip_sources_;
+  Subscription log_pruning_;
   Worker disk_;
 };
 
