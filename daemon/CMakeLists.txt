@@ -1,5 +1,6 @@
-npuward_layer(daemon FOLDERS io wire agent controller run
-              LINKS npuward_recovery spdlog::spdlog PkgConfig::sodium PkgConfig::zmq ${SQLITECPP_LIBRARY} SQLite::SQLite3 Threads::Threads)
+npuward_layer(daemon FOLDERS io wire agent controller kube run
+              LINKS npuward_recovery npuward_systemd spdlog::spdlog OpenSSL::SSL PkgConfig::sodium PkgConfig::zmq
+                    ${SQLITECPP_LIBRARY} SQLite::SQLite3 Threads::Threads)
 
 # Static, and linked to no shared library of the layers above, so that it runs inside any image.
 file(GLOB launcher_sources CONFIGURE_DEPENDS launcher/*.cpp)

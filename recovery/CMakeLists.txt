@@ -1,1 +1,1 @@
-npuward_layer(recovery FOLDERS . agent controller launcher LINKS npuward_health)
+npuward_layer(recovery FOLDERS . agent controller kube launcher LINKS npuward_health)

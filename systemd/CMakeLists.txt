@@ -1,0 +1,1 @@
+npuward_layer(systemd FOLDERS . LINKS PkgConfig::systemd spdlog::spdlog)
