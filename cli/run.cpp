@@ -150,7 +150,8 @@ std::optional<fs::path> find_real_torchrun(const Environment& environment) {
   std::string path = value_of(environment, "PATH") + ':';
   for (; !path.empty(); path.erase(0, path.find(':') + 1)) {
     auto found = find_program("torchrun", path.substr(0, path.find(':')));
-    if (std::error_code ignored; found && !fs::equivalent(*found, "/proc/self/exe", ignored)) return found;
+    if (std::error_code ignored; found && !fs::equivalent(*found, program_directory() / "npuward", ignored))
+      return found;
   }
   return std::nullopt;
 }

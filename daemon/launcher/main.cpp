@@ -1,14 +1,29 @@
 // npuward-launcher INSTANCE AGENT_SOCKET ADDRESS LOG_DIRECTORY [--tied]: started by the agent, never by hand.
 
+#include <fcntl.h>
+
 #include <csignal>
 #include <cstdio>
+#include <cstdlib>
 
+#include "daemon/io/files.h"
 #include "daemon/io/unix_socket.h"
 #include "daemon/launcher/keeper.h"
 #include "daemon/launcher/launcher_service.h"
 
 namespace npuward {
 namespace {
+
+// Whoever starts us, systemd or a container runtime, cannot hand the log down.
+Result<> open_output() {
+  const char* path = std::getenv("NPUWARD_OUTPUT");
+  if (path == nullptr) return {};
+  return open_file(path, O_WRONLY | O_APPEND).map([](const Fd& log) {
+    ::dup2(log.get(), STDOUT_FILENO);
+    ::dup2(log.get(), STDERR_FILENO);
+    ::unsetenv("NPUWARD_OUTPUT");
+  });
+}
 
 int run_launcher(const LauncherOptions& options) {
   std::signal(SIGPIPE, SIG_IGN);
@@ -31,6 +46,10 @@ int main(int count, char** arguments) {
   if (count < 5) {
     std::fputs("npuward-launcher is started by the npuward agent; use `npuward run` instead\n", stderr);
     return 64;
+  }
+  if (const auto opened = npuward::open_output(); !opened) {
+    std::fprintf(stderr, "npuward-launcher: %s\n", opened.error().c_str());
+    return EXIT_FAILURE;
   }
   const npuward::LauncherOptions options{arguments[1], arguments[2], arguments[3], arguments[4], count > 5};
   return npuward::keep([&] { return npuward::run_launcher(options); });
