@@ -9,6 +9,7 @@
 #include "daemon/io/files.h"
 #include "daemon/wire/codec.h"
 #include "daemon/wire/sockets.h"
+#include "systemd/journal.h"
 #include "systemd/service_manager.h"
 
 namespace npuward {
@@ -25,6 +26,7 @@ Result<> run_agent(const AgentSettings& settings, const std::filesystem::path& f
 
   EventLoop loop;
   ServiceManager manager(loop);
+  const JournalFields fields{{"NODE", settings.node}};
   std::optional<Inbox> inbox;
   Labels labels = read_node_labels(settings);
   AgentService service(

@@ -7,6 +7,7 @@
 #include "daemon/io/files.h"
 #include "daemon/wire/codec.h"
 #include "recovery/overloaded.h"
+#include "systemd/journal.h"
 
 namespace npuward {
 namespace {
@@ -113,6 +114,7 @@ void AgentService::perform(agent::Save& save) {
 
 void AgentService::perform(agent::VerdictChanged& change) {
   const NodeHealth& health = change.after;
+  const JournalFields fields{{"STATE", name_of(health.state)}, {"REASON", health.reason}};
   const auto before = faults_in(change.before);
   const auto after = faults_in(health);
   for (const std::string& fault : before) {

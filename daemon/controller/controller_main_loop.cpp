@@ -8,6 +8,7 @@
 #include "daemon/controller/server.h"
 #include "daemon/io/files.h"
 #include "daemon/wire/keys.h"
+#include "systemd/journal.h"
 #include "systemd/service_manager.h"
 
 namespace npuward {
@@ -15,12 +16,16 @@ namespace {
 
 void log_history(const controller::AppendHistory& history) {
   for (const JobEvent& event : history.chronicle.events) {
+    const JournalFields fields{
+        {"JOB", history.name.name}, {"PROJECT", history.name.project}, {"REASON", event.reason}};
     spdlog::log(event.kind == EventKind::warning ? spdlog::level::warn : spdlog::level::info,
                 "job {}: {}: {}", history.name.name, event.reason, event.message);
   }
 }
 
 void log_node_change(const controller::NodeChanged& changed) {
+  const JournalFields fields{
+      {"NODE", changed.node}, {"STATE", name_of(changed.health.state)}, {"REASON", changed.health.reason}};
   spdlog::log(changed.health.state == NodeState::healthy ? spdlog::level::info : spdlog::level::warn,
               "node {}: {}: {}", changed.node, name_of(changed.health.state), changed.health.reason);
 }
