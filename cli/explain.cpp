@@ -7,6 +7,8 @@
 #include "config/settings.h"
 #include "health/catalog.h"
 #include "health/escalation.h"
+#include "health/public_fault.h"
+#include "health/relapses.h"
 
 namespace npuward {
 namespace {
@@ -40,6 +42,13 @@ std::string effect_of(FaultLevel level, bool resets) {
   }
 }
 
+std::string describe_frequency(const FrequencyRule& rule, std::string_view which) {
+  return fmt::format("After {} {}episodes within {}, it is {} until {}.", rule.times, which,
+                     format_duration(rule.window), name_of(rule.level),
+                     rule.release_after ? "it has been clear for " + format_duration(*rule.release_after)
+                                        : "an operator releases it");
+}
+
 std::vector<std::string> effects_of(const HealthSettings& settings, const Explanation& fault) {
   const FaultRules& rules = settings.faults;
   const bool is_network = is_network_code(rules, fault.code);
@@ -68,12 +77,12 @@ std::vector<std::string> effects_of(const HealthSettings& settings, const Explan
                                   effect(level)));
   }
   if (const auto rule = rules.frequency.find(value); rule != rules.frequency.end()) {
-    const auto& [window, times, level, release] = rule->second;
-    effects.push_back(fmt::format(
-        "After {} {}episodes within {}, it is {} until {}. {}", times,
-        rules.duration.contains(value) ? "such " : "", format_duration(window), name_of(level),
-        release ? "it has been clear for " + format_duration(*release) : "an operator releases it",
-        effect(level)));
+    effects.push_back(describe_frequency(rule->second, rules.duration.contains(value) ? "such " : "") + ' ' +
+                      effect(rule->second.level));
+  }
+  if (rules.relapses && fault.level && can_relapse(rules, fault.code, *fault.level)) {
+    effects.push_back(describe_frequency(*rules.relapses, "") +
+                      " An episode that it shares with another chip does not count.");
   }
   if (const auto level = level_after_link_down(fault.code)) {
     effects.push_back(fmt::format("Within 5m of the chip's link going down, it is {}. {}", name_of(*level),
@@ -107,6 +116,13 @@ int explain(const Options& options) {
     explanation.level_from = "faults.codes in " + file;
   }
   explanation.effects = effects_of(settings, explanation);
+  if (const auto outside = outside_fault(options.code, std::nullopt); outside && !explanation.level) {
+    explanation = {outside->code,
+                   "a fault that another system reports",
+                   outside->level,
+                   "MindCluster's public codes",
+                   {effect_of(outside->level, false)}};
+  }
   report(options.format, explanation, fill);
   return 0;
 }

@@ -84,6 +84,7 @@ FaultRules shipped_fault_rules() {
   for (const CodeValue code : isolated_the_second_time) rules.frequency[code] = {.window = 24h, .times = 2};
   rules.frequency[0x80E18005] = {.window = 24h, .times = 3};
   rules.frequency[0x81078603] = {.window = 24h, .times = 5, .release_after = 48h};
+  rules.relapses = {.window = 24h, .times = 3, .release_after = 48h};
   rules.duration[0x81078603] = {.fault_timeout = 20s, .recover_timeout = 60s};
   return rules;
 }

@@ -40,7 +40,8 @@ struct FaultRules {
   std::map<CodeValue, FaultLevel> network_levels;
   std::map<CodeValue, FrequencyRule> frequency;
   std::map<CodeValue, DurationRule> duration;
-  Duration boot_timeout = 150s;  // After a reset.
+  std::optional<FrequencyRule> relapses;  // For each code above SubHealthFault that `frequency` lacks.
+  Duration boot_timeout = 150s;           // After a reset.
   bool operator==(const FaultRules&) const = default;
 };
 

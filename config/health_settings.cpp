@@ -33,6 +33,16 @@ std::string path_or(const Field& field, const fs::path& file, const std::string&
   return field.word().empty() ? "" : read_path(field, file).lexically_normal().string();
 }
 
+void read_relapses(const Field& relapses, std::optional<FrequencyRule>& rule) {
+  if (!rule) return;
+  read(relapses["times"], rule->times, 1, 100);
+  read(relapses["window"], rule->window);
+  if (const Field release = relapses["releaseAfter"]) rule->release_after = release.duration(shortest_wait);
+  bool enabled = true;
+  read(relapses["enabled"], enabled);
+  if (!enabled) rule.reset();
+}
+
 FaultRules read_faults(const Field& faults, const fs::path& file) {
   FaultRules rules = shipped_fault_rules();
   const auto include = [&](const Field& path, void (*read_rules)(const Field&, FaultRules&)) {
@@ -43,6 +53,7 @@ FaultRules read_faults(const Field& faults, const fs::path& file) {
   };
   include(faults["codes"], read_fault_codes);
   include(faults["customization"], read_fault_customization);
+  read_relapses(faults["relapses"], rules.relapses);
   return rules;
 }
 

@@ -86,7 +86,8 @@ void Assessor::excuse(std::set<ChipAddress> chips) {
 bool Assessor::release(ChipAddress chip) {
   ChipMemory& memory = memory_of(chip);
   const bool was_recurring = memory.escalation.release();
-  return memory.trends.release() || was_recurring;
+  const bool had_relapsed = memory_.relapses.release(chip);
+  return memory.trends.release() || was_recurring || had_relapsed;
 }
 
 NodeHealth Assessor::assess(Time now) {
@@ -98,6 +99,7 @@ NodeHealth Assessor::assess(Time now) {
     memory.escalation.apply(now, settings_.faults, !excused_.contains(chip.address()), chip);
     memory.trends.add_faults(settings_.trends, chip.faults);
   }
+  memory_.relapses.apply(now, settings_.faults, excused_, health.chips);
   memory_.kernel.add_faults(now, settings_.host.kernel_rules, health.faults);
   for (const auto& [name, check] : memory_.checks) {
     if (check.fault) health.faults.push_back(*check.fault);

@@ -10,6 +10,7 @@
 #include "health/host_checks.h"
 #include "health/kernel_log.h"
 #include "health/port.h"
+#include "health/relapses.h"
 #include "health/trends.h"
 
 namespace npuward {
@@ -42,7 +43,8 @@ struct HealthMemory {
   std::vector<ChipMemory> chips;
   KernelFaults kernel;
   std::map<std::string, CheckState> checks;
-  NPUWARD_RECORD(HealthMemory, chips, kernel, checks)
+  Relapses relapses;
+  NPUWARD_RECORD(HealthMemory, chips, kernel, checks, relapses)
 };
 
 class Assessor {
