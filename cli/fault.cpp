@@ -19,8 +19,8 @@ struct Options : ClusterOptions {
   Format format = Format::table;
 };
 
-int send(const Options& options, std::vector<OutsideFault> faults) {
-  report_done(options.format, Cluster(options).ask(ReportFaults{std::move(faults)}));
+int send(const Options& options, const OutsideFault& fault) {
+  report_done(options.format, Cluster(options).ask(ReportFaults{{fault}}));
   return 0;
 }
 
@@ -31,13 +31,21 @@ OutsideFault addressed(const Options& options) {
 }
 
 int report_file(const Options& options) {
-  std::vector<OutsideFault> faults;
+  if (options.chip || options.lasts || !(options.code + options.id + options.message).empty())
+    throw CommandError{exit_usage, "--file describes its own faults, so only --level can go with it"};
+  std::vector<PublicFault> listed;
   or_exit(exit_usage, read_yaml_file(options.file, [&](const std::vector<Field>& messages) {
             for (const Field& message : messages)
-              std::ranges::move(read_public_faults(message, options.level), std::back_inserter(faults));
+              std::ranges::move(read_public_faults(message, options.level), std::back_inserter(listed));
           }));
-  if (faults.empty()) throw CommandError{exit_usage, options.file + " holds no message"};
-  return send(options, std::move(faults));
+  Cluster cluster(options);
+  std::map<std::string, std::vector<ChipHealth>> chips;
+  for (NodeView& node : cluster.ask(ListNodes{}).nodes) chips[node.name] = std::move(node.chips);
+  ReportFaults request;
+  for (const PublicFault& fault : listed)
+    request.faults.push_back(or_exit(exit_failure, locate(fault, chips[fault.outside.node])));
+  report_done(options.format, cluster.ask(request));
+  return 0;
 }
 
 int report_fault(const Options& options) {
@@ -45,19 +53,20 @@ int report_fault(const Options& options) {
     throw CommandError{exit_usage, "give either a node or --file"};
   if (!options.file.empty()) return report_file(options);
   if (options.code.empty() && !options.level) throw CommandError{exit_usage, "give --code, --level or both"};
+  if (options.lasts == 0s) throw CommandError{exit_usage, "--for must be more than 0 s"};
   OutsideFault outside = addressed(options);
   outside.fault = options.code.empty() ? Fault{.level = options.level.value_or(FaultLevel::not_handle)}
                                        : or_exit(exit_usage, outside_fault(options.code, options.level));
   if (!options.message.empty()) outside.fault.meaning = options.message;
   if (outside.id.empty()) outside.id = name_of(outside.fault.level);
   outside.lasts = options.lasts;
-  return send(options, {outside});
+  return send(options, outside);
 }
 
 int clear_fault(const Options& options) {
   OutsideFault outside = addressed(options);
   outside.clears = true;
-  return send(options, {outside});
+  return send(options, outside);
 }
 
 void add_shared_flags(Command& command, Options& options) {
@@ -80,7 +89,8 @@ void add_fault_commands(Command& root) {
   report.option("NODE", "NODE", "The node", into(raised.node));
   report.option("-f,--file", "FILE", "MindCluster's public-fault JSON instead, or - for standard input",
                 into(raised.file, parse_input_file));
-  report.option("--level", "LEVEL", "Such as SubHealthFault or SeparateNPU (the code's own)",
+  report.option("--level", "LEVEL",
+                "Such as SubHealthFault or SeparateNPU (the code's own); with --file, for unlisted codes",
                 into(raised.level, parse_name<FaultLevel>));
   report.option("--message", "TEXT", "What is wrong", into(raised.message));
   report.option("--for", "DURATION", "Clear it by itself after this long",

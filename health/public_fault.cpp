@@ -38,6 +38,39 @@ std::vector<Field> items_of(const Field& list, std::size_t most) {
   return items;
 }
 
+OutsideFault read_fault(const Field& entry, std::optional<FaultLevel> unlisted_level) {
+  const Assertion assertion = entry["assertion"].as(parse_name<Assertion>);
+  OutsideFault outside{.id = entry["faultId"].word(), .clears = assertion == Assertion::recover};
+  // To clear with no id would clear all of the node's faults.
+  if (outside.id.empty()) entry["faultId"].reject("a value is needed");
+  if (outside.clears) return outside;
+  if (assertion == Assertion::once) outside.lasts = one_off_lasts;
+  outside.fault = entry["faultCode"].as([&](const std::string& code) {
+    auto listed = outside_fault(code, std::nullopt);
+    return listed ? listed : outside_fault(code, unlisted_level);
+  });
+  if (const Field description = entry["description"]; description && !description.word().empty())
+    outside.fault.meaning = description.word();
+  return outside;
+}
+
+std::vector<PublicFault> read_message(const Field& message, std::optional<FaultLevel> unlisted_level) {
+  std::vector<PublicFault> faults;
+  for (const Field& entry : items_of(message["faults"], most_faults)) {
+    const OutsideFault outside = read_fault(entry, unlisted_level);
+    for (const Field& influence : items_of(entry["influence"], most_influences)) {
+      influence["nodeName"].require("a node's name is needed; nodes are not known by nodeSN here");
+      PublicFault& fault = faults.emplace_back(PublicFault{outside});
+      fault.outside.node = influence["nodeName"].word();
+      // A slip in this key would widen the fault to the whole node.
+      const Field devices = influence["deviceIds"];
+      if (!devices) devices.refuse_misspelling();
+      for (const Field& device : devices.items()) fault.devices.push_back(PhysicalId{device.integer(0, 31)});
+    }
+  }
+  return faults;
+}
+
 }  // namespace
 
 Result<Fault> outside_fault(std::string_view code, std::optional<FaultLevel> level) {
@@ -51,28 +84,34 @@ Result<Fault> outside_fault(std::string_view code, std::optional<FaultLevel> lev
   });
 }
 
-std::vector<OutsideFault> read_public_faults(const Field& message, std::optional<FaultLevel> level) {
-  std::vector<OutsideFault> faults;
-  for (const Field& entry : items_of(message["faults"], most_faults)) {
-    const Assertion assertion = entry["assertion"].as(parse_name<Assertion>);
-    OutsideFault fault{.id = entry["faultId"].word(), .clears = assertion == Assertion::recover};
-    if (assertion == Assertion::once) fault.lasts = one_off_lasts;
-    if (!fault.clears)
-      fault.fault =
-          entry["faultCode"].as([&](const std::string& code) { return outside_fault(code, level); });
-    if (const Field description = entry["description"]; description && !description.word().empty())
-      fault.fault.meaning = description.word();
+std::vector<PublicFault> read_public_faults(const Field& document, std::optional<FaultLevel> unlisted_level) {
+  const Field kind = document["kind"];
+  if (!kind || !same_word(kind.text(), "ConfigMap")) return read_message(document, unlisted_level);
+  const Field message = document["data"]["PublicFault"];
+  std::vector<PublicFault> faults;
+  const auto read = read_yaml(message.text(), "its text", [&](const std::vector<Field>& inner) {
+    if (inner.size() > 1) inner[1].reject("it can hold only one message");
+    faults = read_message(inner.front(), unlisted_level);
+  });
+  if (!read) message.reject(read.error());
+  return faults;
+}
 
-    for (const Field& influence : items_of(entry["influence"], most_influences)) {
-      influence["nodeName"].require("a node's name is needed; nodes are not known by nodeSN here");
-      fault.node = influence["nodeName"].word();
-      fault.chips.clear();
-      for (const Field& chip : influence["deviceIds"].items())
-        fault.chips.push_back(LogicId{chip.integer(0, 31)});
-      faults.push_back(fault);
+Result<OutsideFault> locate(const PublicFault& fault, const std::vector<ChipHealth>& chips) {
+  OutsideFault outside = fault.outside;
+  for (const PhysicalId device : fault.devices) {
+    const auto chip = std::ranges::find(chips, device, &ChipHealth::physical_id);
+    // The two numberings usually agree, which is all there is to go by until a node has reported.
+    if (chips.empty()) {
+      outside.chips.push_back(LogicId{static_cast<int>(device)});
+    } else if (chip != chips.end()) {
+      outside.chips.push_back(chip->logic_id);
+    } else if (!outside.clears) {
+      return fail(outside.node + " has no chip with the physical id " +
+                  std::to_string(static_cast<int>(device)));
     }
   }
-  return faults;
+  return outside;
 }
 
 }  // namespace npuward

@@ -92,6 +92,11 @@ def test_a_bad_public_fault_is_refused_whole(sandbox, message, status, complaint
     assert cluster.nodes()["node-1"]["state"] == "Healthy"
 
 
+def test_a_flag_that_a_file_would_ignore_is_refused(sandbox):
+    result = report(sandbox(chips=2), public_fault("occur"), "--for", "1m", check=False)
+    assert result.returncode == 64 and "only --level" in result.stderr
+
+
 def test_a_paused_breaker_holds_until_it_is_resumed(sandbox, tmp_path):
     cluster = sandbox(nodes=2)
     cluster.submit(ascend_job("job", ["npuward", "run", RANK]))
