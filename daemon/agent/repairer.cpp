@@ -11,7 +11,7 @@ namespace npuward {
 void Repairer::perform(const HealthSettings& settings, const agent::RepairAction& action) {
   const auto reset = [&](const agent::ResetChip& order) {
     auto arguments = about_chip({"set", "-t", "reset"}, order.chip, is_addressed_by_card(order.chip));
-    if (settings.reset.in_band) arguments.insert(arguments.end(), {"-m", "1"});
+    if (order.in_band) arguments.insert(arguments.end(), {"-m", "1"});
     // Cards of two chips ask twice. The answers cannot wait for the questions, which sit in npu-smi's buffer.
     npu_smi_.run(std::move(arguments), settings.reset.timeout, done_, "y\ny\n");
   };

@@ -29,16 +29,13 @@ NodeCore::NodeCore(Time now, std::string address, Duration probe_interval, Healt
 
 void NodeCore::handle(Time now, const NodeEvent& event) {
   std::visit(Overloaded{[&](const Event& for_core) {
-                          if (const auto* probed = std::get_if<Probed>(&for_core)) {
-                            assessor_.on_reading(now, probed->health);
-                            chips_to_save_ = without_figures(probed->health.chips);
-                            reading_began_ = probe_began_;
-                          }
+                          if (const auto* probed = std::get_if<Probed>(&for_core))
+                            on_reading(now, probed->health);
                           core_.handle(now, for_core);
                         },
                         [&](const Evidence& evidence) { assessor_.on_evidence(now, evidence); },
                         [&](const HealthSettings& settings) { assessor_.configure(settings); },
-                        [&](const ReleaseAsked& asked) { answers_.push_back(release(asked)); },
+                        [&](const ReleaseAsked& asked) { answers_.push_back(release(now, asked)); },
                         [&](const ToolEnded& ended) { repairs_.on_tool_ended(ended.outcome); },
                         [&](const Saved& saved) {
                           if (saved.succeeded) saved_ = std::move(*saving_);
@@ -53,7 +50,18 @@ void NodeCore::handle(Time now, const NodeEvent& event) {
   }
 }
 
-NodeAnswer NodeCore::release(const ReleaseAsked& asked) {
+void NodeCore::on_reading(Time now, NodeHealth reading) {
+  for (const ChipHealth& chip : reading.chips) {
+    if (chip.health != missing_health) written_off_.erase(chip.address());
+  }
+  const auto is_written_off = [&](const ChipHealth& chip) { return written_off_.contains(chip.address()); };
+  if (std::erase_if(reading.chips, is_written_off) > 0) reading = rejudge(std::move(reading));
+  chips_to_save_ = without_figures(reading.chips);
+  reading_began_ = probe_began_;
+  assessor_.on_reading(now, std::move(reading));
+}
+
+NodeAnswer NodeCore::release(Time now, const ReleaseAsked& asked) {
   const auto& [node, id] = asked.request;
   if (!id) {
     if (!assessor_.release_host())
@@ -63,9 +71,16 @@ NodeAnswer NodeCore::release(const ReleaseAsked& asked) {
   const std::string name = fmt::format("chip {} of {}", static_cast<int>(*id), node);
   const auto chip = std::ranges::find(verdict_.chips, *id, &ChipHealth::logic_id);
   if (chip == verdict_.chips.end()) return {asked.ticket, Refused{"there is no " + name}};
+  if (has_vanished(*chip) && core_.held_chips().contains(chip->address()))
+    return {asked.ticket, Refused{name + " is missing, and a job still has it"}};
   const bool was_held = assessor_.release(chip->address());
-  if (!repairs_.release(chip->address()) && !was_held)
-    return {asked.ticket, Refused{name + " is not isolated"}};
+  const bool was_isolated = repairs_.release(chip->address());
+  if (has_vanished(*chip)) {
+    written_off_.insert(chip->address());
+    core_.owe_probe(now);
+    return {asked.ticket, Done{name + " is missing, and is no longer expected"}};
+  }
+  if (!was_isolated && !was_held) return {asked.ticket, Refused{name + " is not isolated"}};
   Done done{name + " is released"};
   for (const Fault& fault : chip->faults) {
     if (fault.level != FaultLevel::manually_separate_npu && withholds_chip(fault.level)) {

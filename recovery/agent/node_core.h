@@ -51,12 +51,14 @@ class NodeCore {
  private:
   [[nodiscard]] NodeMemory memory() const;
   [[nodiscard]] bool is_saved() const;
-  NodeAnswer release(const ReleaseAsked& asked);
+  void on_reading(Time now, NodeHealth reading);
+  NodeAnswer release(Time now, const ReleaseAsked& asked);
 
   Core core_;
   Assessor assessor_;
   Repairs repairs_;
   std::vector<ChipHealth> chips_to_save_;
+  Chips written_off_;  // Missing, and no longer expected back.
   NodeHealth verdict_;
   Time probe_began_;
   std::optional<Time> reading_began_;

@@ -40,8 +40,8 @@ int id_of(const ChipHealth& chip) { return static_cast<int>(chip.logic_id); }
 
 // npu-smi does not tell which chips share a ring, so unless the settings do, they all might.
 Chips ring_of(const ChipHealth& chip, const std::vector<ChipHealth>& all, std::optional<int> ring_size) {
-  const bool stands_alone =
-      text::contains(chip.name, "310") && std::ranges::count(all, chip.card, &ChipHealth::card) == 1;
+  const bool stands_alone = (text::contains(chip.name, "310") || text::contains(chip.name, "950")) &&
+                            std::ranges::count(all, chip.card, &ChipHealth::card) == 1;
   if (!ring_size && stands_alone) ring_size = 1;
   const auto ring_number = [&](const ChipHealth& each) {
     return ring_size ? static_cast<int>(each.physical_id) / *ring_size : 0;
@@ -179,11 +179,7 @@ void Repairs::carry_on(const Situation& situation, const NodeHealth& health) {
     case Phase::checking:
       return start_unless_busy(situation, health, *outcome);
     case Phase::running:
-      if (outcome->end != ToolOutcome::End::succeeded ||
-          (work_->is_reset && !reset_succeeded(outcome->output))) {
-        work_->failure = failure_of(*outcome);
-      }
-      return enter(situation.now, Phase::confirming);
+      return finish_running(situation, health, *outcome);
     case Phase::confirming:
       return confirm(situation, health);
   }
@@ -204,7 +200,8 @@ void Repairs::start_unless_busy(const Situation& situation, const NodeHealth& he
   }
   if (work_->is_reset) {
     const ChipHealth& culprit = *std::ranges::find(health.chips, work_->culprit, &ChipHealth::address);
-    actions_.emplace_back(ResetChip{culprit});
+    work_->in_band = situation.settings.reset.in_band;
+    actions_.emplace_back(ResetChip{culprit, work_->in_band});
     actions_.emplace_back(
         Note{fmt::format("resetting chip {}, attempt {} of {}", id_of(culprit),
                          record_of(work_->culprit).resets.size(), situation.settings.reset.attempts)});
@@ -213,6 +210,20 @@ void Repairs::start_unless_busy(const Situation& situation, const NodeHealth& he
   }
   last_obstacle_.clear();
   enter(situation.now, Phase::running);
+}
+
+void Repairs::finish_running(const Situation& situation, const NodeHealth& health,
+                             const ToolOutcome& outcome) {
+  const bool has_failed =
+      outcome.end != ToolOutcome::End::succeeded || (work_->is_reset && !reset_succeeded(outcome.output));
+  // An in-band reset needs the chip's own help, which the board's controller does not.
+  if (has_failed && std::exchange(work_->in_band, false) && may_start(situation, health)) {
+    actions_.emplace_back(ResetChip{*std::ranges::find(health.chips, work_->culprit, &ChipHealth::address)});
+    actions_.emplace_back(Note{"trying out of band, since the reset in band failed: " + failure_of(outcome)});
+    return;
+  }
+  if (has_failed) work_->failure = failure_of(outcome);
+  enter(situation.now, Phase::confirming);
 }
 
 // Neither tool's word is enough: only a reading that began after it shows how the chips are.

@@ -35,6 +35,7 @@ struct RepairMemory {
 struct ListProcesses {};
 struct ResetChip {
   ChipHealth chip;
+  bool in_band = false;
 };
 struct Validate {
   std::vector<LogicId> chips;
@@ -85,6 +86,7 @@ class Repairs {
     Phase phase = Phase::fencing;
     Time since;
     std::string failure;
+    bool in_band = false;
   };
 
   void note_debts(const Situation& situation, const NodeHealth& health);
@@ -93,6 +95,7 @@ class Repairs {
   void carry_on(const Situation& situation, const NodeHealth& health);
   [[nodiscard]] bool may_start(const Situation& situation, const NodeHealth& health) const;
   void start_unless_busy(const Situation& situation, const NodeHealth& health, const ToolOutcome& table);
+  void finish_running(const Situation& situation, const NodeHealth& health, const ToolOutcome& outcome);
   void confirm(const Situation& situation, const NodeHealth& health);
   void abandon(const Situation& situation, const std::string& why);
   void enter(Time now, Phase phase);
