@@ -1,5 +1,7 @@
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "cli/commands.h"
 #include "cli/report.h"
 #include "config/settings.h"
@@ -17,15 +19,21 @@ struct Options {
   Format format = Format::table;
 };
 
-Kind kind_of(const Field& root) {
-  if (root["FaultFrequency"] || root["FaultDuration"] || root["GraceTolerance"])
-    return Kind::fault_customization;
-  if (root["project"] || root["confirmDrills"]) return Kind::cli;
-  if (root["controller"] || root["probe"] || root["node"]) return Kind::agent;
+Kind kind_of(const Field& root, const std::string& file) {
+  const auto has_any = [&](std::initializer_list<std::string_view> keys) {
+    return std::ranges::any_of(keys, [&](std::string_view key) { return static_cast<bool>(root[key]); });
+  };
+  if (has_any({"FaultFrequency", "FaultDuration", "GraceTolerance"})) return Kind::fault_customization;
+  if (has_any({"project", "confirmDrills"})) return Kind::cli;
+  if (has_any({"controller", "probe", "node", "events", "network", "trends", "host", "reset", "validation"}))
+    return Kind::agent;
+  if (has_any({"keyFile", "listen", "nodes", "users", "cluster", "breaker"})) return Kind::controller;
   for (const Field& entry : root.entries()) {
     if (in_lower_case(entry.key()).ends_with("codes")) return Kind::fault_codes;
   }
-  return Kind::controller;
+  const auto by_name = parse_name<Kind>(std::filesystem::path(file).stem().string());
+  if (!by_name) root.reject("its keys do not tell what kind of file this is; say so with --as");
+  return *by_name;
 }
 
 Result<> load(Kind kind, const std::string& file) {
@@ -41,8 +49,9 @@ Result<> load(Kind kind, const std::string& file) {
 int check(const Options& options) {
   std::optional<Kind> kind = options.kind;
   if (!kind) {
-    or_exit(exit_usage,
-            read_yaml_file(options.file, [&](const auto& documents) { kind = kind_of(documents.front()); }));
+    or_exit(exit_usage, read_yaml_file(options.file, [&](const auto& documents) {
+              kind = kind_of(documents.front(), options.file);
+            }));
   }
   or_exit(exit_usage, load(*kind, options.file));
   report_done(options.format, {fmt::format("{} is a valid {} file", options.file, name_of(*kind))});

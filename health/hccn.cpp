@@ -31,6 +31,9 @@ HccnConf parse_hccn_conf(std::string_view content) {
     const std::string_view value = without_outer_spaces(sides[1]);
     if (!port || value.empty() || value == "0.0.0.0") continue;
     if (same_word(key[0], "address")) ports[*port].address = text::printable(value);
+    if (same_word(key[0], "IPv6address") && value != "::" && ports[*port].address.empty()) {
+      ports[*port].address = text::printable(value);
+    }
     if (same_word(key[0], "netdetect")) ports[*port].has_detect_address = true;
   }
   std::erase_if(ports, [](const auto& port) { return port.second.address.empty(); });

@@ -19,6 +19,12 @@ struct KnownError {
 
 constexpr std::string_view hint_permission =
     "Run npuward as root or in the HwHiAiUser group; some hosts open the driver to root only.";
+constexpr std::string_view hint_no_access =
+    "Check permissions: run as root or in the HwHiAiUser group, though some hosts open the driver to root "
+    "only. "
+    "In a container, /dev/davinci_manager, /dev/devmm_svm and /dev/hisi_hdc must be present, and no other "
+    "may "
+    "hold the chips. From a vNPU slice, probe the host instead.";
 constexpr std::string_view hint_wedged =
     "The driver may be wedged: look for its errors in dmesg, and for npu-smi processes in state D.";
 constexpr std::string_view hint_unknown =
@@ -26,9 +32,7 @@ constexpr std::string_view hint_unknown =
 
 constexpr auto known_errors = std::to_array<KnownError>({
     {"-8020", "Another container probably holds the chips. Probe from the host, or a privileged container."},
-    {"-8005",
-     "Check permissions (root, or the HwHiAiUser group), that /dev/davinci_manager, /dev/devmm_svm and "
-     "/dev/hisi_hdc are present, and that no other container holds the chips."},
+    {"-8005", hint_no_access},
     {"-8002", hint_permission},
     {"ermission denied", hint_permission},
     {"-8006", hint_wedged},
@@ -38,6 +42,9 @@ constexpr auto known_errors = std::to_array<KnownError>({
      "Add the driver's lib64/common and lib64/driver (under /usr/local/Ascend/driver) to LD_LIBRARY_PATH; in "
      "a container, mount them first."},
     {"Invalid card id", "A card may have dropped off the bus: compare `npu-smi info -l` with lspci."},
+    {"-8010", hint_wedged},
+    {"-8011", hint_wedged},
+    {"initialize failed", hint_no_access},
 });
 
 // The lines in which the tool says something, rather than draws a table.
@@ -78,6 +85,9 @@ tl::expected<std::vector<TableChip>, ProbeFailure> read_chip_table(const ToolOut
   };
   switch (outcome.end) {
     case End::not_started:
+      if (text::contains(outcome.detail, "ermission denied")) {
+        return failure(text::printable(outcome.detail), hint_permission);
+      }
       return failure(text::printable(outcome.detail),
                      "Install the Ascend driver, or name its npu-smi (usually /usr/local/sbin/npu-smi) with "
                      "--npu-smi or in the agent's settings.");

@@ -23,7 +23,6 @@ MORE_SEEDS = {
     ],
     "hccn_tool": [f"{SAMPLES}/npu-smi/hccn-[ln]*"],
     "hccn_conf": [f"{SAMPLES}/npu-smi/hccn-conf_*"],
-    "fault_codes": [f"{SAMPLES}/mindcluster-config/faultCode.json"],
     "fault_customization": [f"{SAMPLES}/mindcluster-config/faultCustomization.json"],
     "job_file": ["examples/*.yaml", f"{SAMPLES}/jobs/*.yaml"],
 }
@@ -31,7 +30,9 @@ MORE_SEEDS = {
 
 def build(targets: list[str]) -> None:
     options = ["-DCMAKE_CXX_COMPILER=clang++-16", "-DCMAKE_CXX_COMPILER_LAUNCHER=ccache"]
-    subprocess.run(["cmake", "-S", SOURCES, "-B", BUILD, "-G", "Ninja", *options], check=True, stdout=subprocess.DEVNULL)
+    subprocess.run(
+        ["cmake", "-S", SOURCES, "-B", BUILD, "-G", "Ninja", *options], check=True, stdout=subprocess.DEVNULL
+    )
     subprocess.run(["cmake", "--build", BUILD, "--target", *targets], check=True)
 
 
@@ -49,13 +50,17 @@ def runs_clean(target: str, seconds: int) -> bool:
     log = BUILD / f"{target}.log"
     options = [f"-max_total_time={seconds}", "-timeout=25", f"-artifact_prefix={BUILD / target}-"]
     with log.open("w") as output:
-        status = subprocess.call([BUILD / target, seeded_corpus(target), *options], stdout=output, stderr=output)
+        status = subprocess.call(
+            [BUILD / target, seeded_corpus(target), *options], stdout=output, stderr=output
+        )
     text = log.read_text(errors="replace")
     done = re.search(r"^#(\d+)\s+DONE\s+cov: (\d+)", text, re.MULTILINE)
     if status != 0 or not done:
         print(f"{target}: FAILED, and {log} ends:", *text.splitlines()[-60:], sep="\n", flush=True)
         return False
-    print(f"{target}: clean for {seconds} s, {int(done[1]):,} runs, {int(done[2]):,} edges covered", flush=True)
+    print(
+        f"{target}: clean for {seconds} s, {int(done[1]):,} runs, {int(done[2]):,} edges covered", flush=True
+    )
     return True
 
 
@@ -63,7 +68,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("targets", nargs="*", metavar="TARGET", help=f"all, or some of: {', '.join(TARGETS)}")
     parser.add_argument("--seconds", type=int, default=300, help="for each target (300)")
-    parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="targets at once (one for each core)")
+    parser.add_argument(
+        "--jobs", type=int, default=os.cpu_count(), help="targets at once (one for each core)"
+    )
     options = parser.parse_args()
     targets = options.targets or TARGETS
     if unknown := sorted(set(targets) - set(TARGETS)):

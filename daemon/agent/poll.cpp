@@ -2,13 +2,14 @@
 
 namespace npuward {
 
-Poll::Poll(EventLoop& loop, std::string program, Duration interval, Duration timeout,
+Poll::Poll(const SourceContext& context, std::string program, Duration interval, Duration timeout,
            std::function<void(Poll&)> plan)
-    : loop_(loop),
-      runner_(loop, std::move(program)),
+    : loop_(context.loop),
+      runner_(loop_, std::move(program)),
       interval_(interval),
       timeout_(timeout),
-      plan_(std::move(plan)) {
+      plan_(std::move(plan)),
+      first_round_(context.first_rounds.lock()) {
   plan_after({});
 }
 
@@ -24,7 +25,10 @@ void Poll::plan_after(Duration delay) {
 }
 
 void Poll::advance() {
-  if (waiting_.empty()) return plan_after(interval_);
+  if (waiting_.empty()) {
+    first_round_.reset();
+    return plan_after(interval_);
+  }
   runner_.run(waiting_.front().first, timeout_, [this](const ToolOutcome& outcome) {
     const OnOutcome on_outcome = std::move(waiting_.front().second);
     waiting_.pop_front();

@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "daemon/agent/sources.h"
 #include "daemon/agent/tool_runner.h"
 
 namespace npuward {
@@ -12,7 +13,7 @@ class Poll {
   using OnOutcome = std::function<void(const ToolOutcome&)>;
 
   // `plan` begins each round by calling `ask`. The first round comes at once.
-  Poll(EventLoop& loop, std::string program, Duration interval, Duration timeout,
+  Poll(const SourceContext& context, std::string program, Duration interval, Duration timeout,
        std::function<void(Poll&)> plan);
 
   // `on_outcome` may ask more.
@@ -36,6 +37,7 @@ class Poll {
   Duration timeout_;
   std::function<void(Poll&)> plan_;
   std::deque<std::pair<std::vector<std::string>, OnOutcome>> waiting_;
+  Subscription first_round_;
   Subscription timer_;
 };
 

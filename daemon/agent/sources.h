@@ -15,6 +15,7 @@ struct SourceContext {
   HealthSettings settings;
   std::vector<ChipHealth> chips;  // As last read.
   std::function<void(Evidence)> tell;
+  std::weak_ptr<void> first_rounds;  // If set, each poll holds it until its first round has ended.
 };
 
 Subscription watch_events(const SourceContext& context);

@@ -10,7 +10,7 @@ Subscription watch_checks(const SourceContext& context) {
   auto polls = std::make_shared<std::list<Poll>>();
   const auto add = [&](const auto& check, const std::string& program,
                        const std::vector<std::string>& arguments) {
-    polls->emplace_back(context.loop, program, check.interval, check.timeout,
+    polls->emplace_back(context, program, check.interval, check.timeout,
                         [&context, check, arguments](Poll& poll) {
                           poll.ask(arguments, [&context, check](const ToolOutcome& outcome) {
                             context.tell(judge_check(check, outcome));

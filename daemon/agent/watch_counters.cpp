@@ -22,7 +22,7 @@ Subscription watch_counters(const SourceContext& context) {
                });
     }
   };
-  return std::make_shared<Poll>(context.loop, context.probe.npu_smi, context.settings.trends.interval,
+  return std::make_shared<Poll>(context, context.probe.npu_smi, context.settings.trends.interval,
                                 context.probe.timeout, plan);
 }
 

@@ -9,6 +9,8 @@ namespace {
 
 // A link that is down is watched more closely, since the rules ask how long it stayed so.
 constexpr Duration down_interval = 5s;
+// A host with no such file uses no port, but a file that cannot be read says nothing.
+constexpr const char* print_if_there = R"([ ! -e "$1" ] || exec cat "$1")";
 
 class NetworkWatch {
  public:
@@ -16,8 +18,9 @@ class NetworkWatch {
       : context_(context),
         settings_(context.settings.network),
         // Even a file is read by a child, since its disk may hang.
-        conf_poll_(context.loop, "cat", settings_.interval, context.probe.timeout, [this](Poll& poll) {
-          poll.ask({settings_.conf}, [this](const ToolOutcome& outcome) { on_conf(outcome); });
+        conf_poll_(context, shell, settings_.interval, context.probe.timeout, [this](Poll& poll) {
+          poll.ask({"-c", print_if_there, "sh", settings_.conf},
+                   [this](const ToolOutcome& outcome) { on_conf(outcome); });
         }) {}
 
  private:
@@ -25,13 +28,20 @@ class NetworkWatch {
     return {"-i", std::to_string(static_cast<int>(port)), what, "-g"};
   }
 
+  void complain(const std::string& what, std::string_view why) {
+    if (complaints_.insert(what).second) spdlog::warn("{}: {}", what, text::printable(why));
+  }
+
   void on_conf(const ToolOutcome& outcome) {
-    if (outcome.end != ToolOutcome::End::succeeded && !outcome.exit_status) return;
+    if (outcome.end != ToolOutcome::End::succeeded) {
+      return complain("cannot read " + settings_.conf,
+                      outcome.errors.empty() ? outcome.detail : outcome.errors);
+    }
     conf_ = parse_hccn_conf(outcome.output);
     context_.tell(conf_);
     std::erase_if(down_, [&](PhysicalId port) { return !conf_.contains(port); });
     if (ports_poll_ || conf_.empty()) return;
-    ports_poll_.emplace(context_.loop, settings_.hccn_tool, settings_.interval, context_.probe.timeout,
+    ports_poll_.emplace(context_, settings_.hccn_tool, settings_.interval, context_.probe.timeout,
                         [this](Poll& poll) { ask_all(poll); });
   }
 
@@ -56,10 +66,7 @@ class NetworkWatch {
       const auto is_up = outcome.end == ToolOutcome::End::succeeded ? parse_link_is_up(outcome.output)
                                                                     : fail(outcome.detail);
       if (is_up) return on_link(port, *is_up);
-      if (!std::exchange(has_complained_, true)) {
-        spdlog::warn("hccn_tool cannot read port {}: {}", static_cast<int>(port),
-                     text::printable(is_up.error()));
-      }
+      complain(fmt::format("hccn_tool cannot read port {}", static_cast<int>(port)), is_up.error());
     });
   }
 
@@ -71,7 +78,7 @@ class NetworkWatch {
     }
     down_.insert(port);
     if (down_poll_) return;
-    down_poll_.emplace(context_.loop, settings_.hccn_tool, std::min(settings_.interval, down_interval),
+    down_poll_.emplace(context_, settings_.hccn_tool, std::min(settings_.interval, down_interval),
                        context_.probe.timeout, [this](Poll& poll) {
                          for (const PhysicalId each : down_) ask_link(poll, each);
                        });
@@ -81,7 +88,7 @@ class NetworkWatch {
   const NetworkSettings& settings_;
   HccnConf conf_;
   std::set<PhysicalId> down_;
-  bool has_complained_ = false;
+  std::set<std::string> complaints_;
   Poll conf_poll_;
   std::optional<Poll> ports_poll_;
   std::optional<Poll> down_poll_;

@@ -5,6 +5,7 @@ import os
 import subprocess
 
 import pytest
+import yaml
 
 from harness import NPUWARD, REPOSITORY, ascend_job, descendants, is_alive, wait_for
 from marks import RANK, await_ranks, marks
@@ -55,6 +56,10 @@ def npuward(*arguments):
     return subprocess.run([NPUWARD, *arguments], capture_output=True, text=True, check=False)
 
 
+def build_library(file, source):
+    subprocess.run(["gcc", "-shared", "-fPIC", "-xc", "-o", file, "-"], input=source, text=True, check=True)
+
+
 @pytest.mark.parametrize("api", ["dcmi", "dcmiv2"])
 def test_an_event_stops_the_ranks_while_npu_smi_hangs(node, tmp_path, api):
     if api == "dcmiv2":
@@ -100,6 +105,123 @@ def test_a_failed_query_is_unknown_and_kills_and_resets_nothing(node, tmp_path, 
     node.simulate(None, error=None)
     recovers(node)
     assert is_untouched(node, tmp_path, pid) and node.npus()["chips"][0]["resets"] == 0
+
+
+@pytest.mark.parametrize("damage", ["head -c 800", "tac"])
+def test_a_cut_or_shuffled_table_is_unknown_and_kills_nothing(node, tmp_path, damage):
+    wrapper = node.folder / "wrapper"
+    wrapper.write_text(
+        f'#!/bin/sh\ncd {node.folder}\n[ -e damaged ] || exec ./npu-smi "$@"\n./npu-smi "$@" | {damage}\n'
+    )
+    wrapper.chmod(0o755)
+    node.configure(probe={"npuSmi": str(wrapper), "interval": "100ms"})
+    node.restart()
+    pid = train(node, tmp_path)
+    (node.folder / "damaged").touch()
+    logs(node, "Unknown: npu-smi failed: its table")
+    (node.folder / "damaged").unlink()
+    recovers(node)
+    assert is_untouched(node, tmp_path, pid)
+
+
+def test_each_recovery_is_published_with_no_restart(node):
+    for code, state in [(NEEDS_RESET, "Unhealthy"), (HOT, "SubHealthy")]:
+        node.simulate(codes=[code])
+        wait_for(lambda state=state: node.view()["state"] == state)
+        node.simulate(codes=[])
+        recovers(node)
+        assert node.view()["allocatable"] == 2
+
+
+def test_a_fault_on_a_chip_that_the_job_lacks_leaves_it_alone(node, tmp_path):
+    pid = train(node, tmp_path)
+    node.simulate(1, codes=[NEEDS_RESET])
+    shows(node, NEEDS_RESET)
+    assert is_untouched(node, tmp_path, pid)
+    (tmp_path / "finish").touch()
+    assert node.cluster.until_ended("job")["generation"] == 1
+
+
+def test_an_agent_without_access_says_so_as_it_starts(node):
+    node.simulate(None, error="dcmi module initialize failed. ret is -8005")
+    node.restart()
+    logs(node, "open the driver to root only")
+    assert node.view()["allocatable"] == 0 and not faults(node)
+
+
+def test_polling_is_enough_when_neither_interface_of_the_library_works(node, tmp_path):
+    source = "int dcmi_init(void) { return -8255; } int dcmi_subscribe_fault_event(void) { return 0; }"
+    build_library(tmp_path / "useless.so", source)
+    node.configure(events={"library": str(tmp_path / "useless.so")})
+    logs(node, "polling goes on: dcmi answered -8255 and dcmiv2 -8255")
+    node.simulate(codes=[HOT])
+    shows(node, HOT)
+
+
+def test_a_chip_that_is_gone_for_good_can_be_written_off(node):
+    node.simulate(1, missing=True)
+    shows(node, "gone from npu-smi's table")
+    node.cluster.cli("node", "release", "node-1", "--chip", 1)
+    recovers(node)
+    wait_for(lambda: "Missing" not in (node.folder / "state/health.json").read_text())
+    node.restart()
+    recovers(node)
+    assert node.view()["capacity"] == 1
+    node.simulate(1, missing=False)
+    wait_for(lambda: node.view()["allocatable"] == 2)
+
+
+def test_an_unreadable_hccn_conf_keeps_the_faults_and_an_absent_one_ends_them(node):
+    node.configure(network=FAST)
+    node.simulate(linkFlaps=3)
+    shows(node, "flapping")
+    (node.folder / "folder").mkdir()
+    node.configure(network={"conf": "./folder"})
+    logs(node, "Is a directory")
+    assert "flapping" in faults(node)
+    (node.folder / "folder").rmdir()
+    recovers(node)
+
+
+def test_probe_tries_an_agents_settings_before_the_agent_has_them(node):
+    (node.folder / "codes.json").write_text(json.dumps({"SeparateNPUCodes": [HOT]}))
+    settings = yaml.safe_load((node.folder / "config.yaml").read_text())
+    settings["faults"] = {"codes": "codes.json"}
+    settings["host"]["checks"] = {"fan": {"command": "echo stopped; exit 2", "times": 5}}
+    (node.folder / "draft.yaml").write_text(yaml.safe_dump(settings))
+    node.simulate(0, codes=[HOT])
+    node.simulate(1, netHealth="Fault")
+    probed = npuward("probe", "--config", node.folder / "draft.yaml", "-o", "json")
+    report = json.loads(probed.stdout)
+    assert probed.returncode == 2
+    assert [(chip["level"], chip["networkUnhealthy"]) for chip in report["chips"]] == [
+        ("SeparateNPU", False),
+        ("NotHandleFault", True),
+    ]
+    assert [fault["meaning"] for fault in report["faults"]] == ["check fan is CRITICAL: stopped"]
+
+
+def test_explain_knows_public_codes_and_the_rule_for_relapses(node):
+    assert json.loads(npuward("explain", "010001001", "-o", "json").stdout)["level"] == "SubHealthFault"
+    flags = [NEEDS_RESET, "--config", node.folder / "config.yaml", "-o", "json"]
+    node.configure(faults={"relapses": {"times": 4}})
+    assert "After 4 episodes within 1d" in npuward("explain", *flags).stdout
+    node.configure(faults={"relapses": {"enabled": False}})
+    assert "episodes" not in npuward("explain", *flags).stdout
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "complaint"),
+    [
+        ("faultCustomization.json", '{"FaultFrequncy": []}', 'did you mean "FaultFrequency"'),
+        ("node.yaml", "host: {checks: {fan: {comand: x}}}", 'did you mean "command"'),
+        ("other.yaml", "colour: blue", "--as"),
+    ],
+)
+def test_config_check_complains_about_the_right_kind_of_file(tmp_path, name, content, complaint):
+    (tmp_path / name).write_text(content)
+    checked = npuward("config", "check", tmp_path / name)
+    assert checked.returncode == 64 and complaint in checked.stderr
 
 
 def test_counts_and_isolation_survive_restarts_with_no_healthy_blip(node):
@@ -177,8 +299,7 @@ def test_host_faults_bar_new_jobs_and_kill_none(node, tmp_path):
 
 def test_a_stale_mount_blocks_nothing_else(node, tmp_path):
     shim = tmp_path / "stale.so"
-    source = "int pause(void); int statvfs(const char* path, void* result) { return pause(); }"
-    subprocess.run(["gcc", "-shared", "-fPIC", "-xc", "-o", shim, "-"], input=source, text=True, check=True)
+    build_library(shim, "int pause(void); int statvfs(const char* path, void* result) { return pause(); }")
     node.cluster.environment["LD_PRELOAD"] = str(shim)
     node.restart()
     del node.cluster.environment["LD_PRELOAD"]

@@ -126,6 +126,50 @@ def test_unreadable_output_is_unknown(probe_script, script, cause):
     assert_unknown(probe_script(script), cause)
 
 
+def failing_init(code, noise="(ret=4)"):
+    lines = f"DrvMngGetConsoleLogLevel failed. {noise}\\ndcmi module initialize failed. ret is {code}\\n"
+    return f"printf '{lines}'; exit {code % 256}"
+
+
+def test_a_container_without_access_is_told_what_it_lacks_and_blames_no_chip(probe_script):
+    report = probe_script(failing_init(-8005))
+    assert_unknown(report, "-8005")
+    assert "/dev/davinci_manager" in report["hint"] and report["chips"] == report["faults"] == []
+
+
+def test_occupied_chips_are_not_read_as_none_and_the_noise_is_skipped(probe_script):
+    report = probe_script(failing_init(-8020).replace("exit 172", "exit 0"))
+    assert_unknown(report, "-8020")
+    assert "LogLevel" not in report["reason"] and "Another container" in report["hint"]
+
+
+def test_a_vnpu_slice_is_sent_to_the_host(probe_script):
+    report = probe_script(failing_init(-8005, "(g_conLogLevel=3)"))
+    assert "From a vNPU slice, probe the host" in report["hint"]
+
+
+@pytest.mark.parametrize("code", [-8002, -8005, -8009, -1])
+def test_a_driver_that_is_closed_to_this_user_names_permissions(probe_script, code):
+    report = probe_script(failing_init(code))
+    assert report["state"] == "Unknown" and "open the driver to root only" in report["hint"]
+
+
+def test_a_tool_that_this_user_may_not_run_names_permissions(tmp_path):
+    (tmp_path / "npu-smi").touch(0o600)
+    assert "root only" in probe(tmp_path / "npu-smi")["hint"]
+
+
+def test_a_failed_health_call_is_no_health_level(probe_script):
+    report = probe_script(f"""[ $# = 1 ] || {{ echo "Failed to query health. ret is -8010"; exit 182; }}
+        {TABLE} | sed -E 's/OK     |Warning|Alarm  /UNKNOWN/'""")
+    assert_unknown(report, "gives its health as UNKNOWN")
+    assert [chip["level"] for chip in report["chips"]] == [None] * 4
+
+
+def test_an_unknown_layout_fails_loudly(probe_script):
+    assert_unknown(probe_script(f"{TABLE} | sed s/Health/Status/"), "no Health column")
+
+
 def test_a_missing_tool_is_unknown(tmp_path):
     assert_unknown(probe(tmp_path / "absent"), "No such file")
 

@@ -2,5 +2,6 @@
 #include "tests/fuzz/target.h"
 
 void npuward::fuzz(std::string_view input) {
-  if (const auto event = parse_device_event(input)) require_printable(event->fault.code + event->fault.meaning);
+  if (const auto event = parse_device_event(input))
+    require_printable(event->fault.code + event->fault.meaning);
 }

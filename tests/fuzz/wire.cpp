@@ -23,8 +23,8 @@ void fill(T& value, std::size_t choice) {
     boost::mp11::mp_for_each<Fields<T>>([&]<class Field>(Field) { fill(value.*Field::pointer, choice); });
   } else if constexpr (Variant<T>) {
     constexpr std::size_t size = std::variant_size_v<T>;
-    boost::mp11::mp_with_index<size>(choice % size,
-                                     [&](auto index) { fill(value.template emplace<index>(), choice / size); });
+    boost::mp11::mp_with_index<size>(
+        choice % size, [&](auto index) { fill(value.template emplace<index>(), choice / size); });
   } else if constexpr (Optional<T>) {
     fill(value.emplace(), choice);
   } else if constexpr (List<T>) {
@@ -58,9 +58,10 @@ constexpr Kind kind{.receive =
 template <class Message>
 constexpr Kind text_kind = kind<Message, encode_text<Message>, decode_text<Message>>;
 
-constexpr std::array kinds{kind<NumberedRequest>,  kind<NumberedReply>,     kind<FromAgent>,  kind<ToAgent>,
-                           kind<InstanceOrder>,    kind<InstanceStatus>,    kind<FromCaller>, kind<CallerExit>,
-                           text_kind<rank::Order>, text_kind<rank::Report>, text_kind<LauncherRecord>};
+constexpr std::array kinds{kind<NumberedRequest>,   kind<NumberedReply>,      kind<FromAgent>,
+                           kind<ToAgent>,           kind<InstanceOrder>,      kind<InstanceStatus>,
+                           kind<FromCaller>,        kind<CallerExit>,         text_kind<rank::Order>,
+                           text_kind<rank::Report>, text_kind<LauncherRecord>};
 
 void write_seeds(const std::filesystem::path& corpus) {
   for (std::size_t index = 0; index < kinds.size(); ++index) {
@@ -74,7 +75,8 @@ void write_seeds(const std::filesystem::path& corpus) {
 }  // namespace
 
 void fuzz(std::string_view input) {
-  if (!input.empty()) kinds.at(static_cast<unsigned char>(input.front()) % kinds.size()).receive(input.substr(1));
+  if (!input.empty())
+    kinds.at(static_cast<unsigned char>(input.front()) % kinds.size()).receive(input.substr(1));
 }
 
 }  // namespace npuward

@@ -47,6 +47,30 @@ TEST_F(RealSamples, CountersResetsAndProcesses) {
   }
 }
 
+TEST(HccnConf, APortMayHaveOnlyAnIpv6Address) {
+  const auto ports =
+      parse_hccn_conf("address_0=192.0.2.1\nIPv6address_0=2001:db8::1\nIPv6address_1=2001:db8::2\n");
+  EXPECT_EQ(ports, (HccnConf{{PhysicalId{0}, {"192.0.2.1"}}, {PhysicalId{1}, {"2001:db8::2"}}}));
+}
+
+TEST(Assessor, EachSourceNamesAChipInItsOwnNumbering) {
+  std::vector<ChipHealth> chips;
+  for (int index = 0; index < 3; ++index) {
+    chips.push_back({.card = CardId{index},
+                     .logic_id = LogicId{(index + 1) % 3},
+                     .physical_id = PhysicalId{(index + 2) % 3},
+                     .health = "OK"});
+  }
+  Assessor assessor({}, chips, {});
+  assessor.on_evidence(start, *parse_device_event("event 0 80E20207 1 1"));
+  assessor.on_evidence(start, PortReading{.port = PhysicalId{0}, .link_up = false});
+  for (const int lanes : {28, 27, 27}) assessor.on_evidence(start, LanesReading{{CardId{0}}, lanes});
+  chips = assessor.assess(start).chips;
+  EXPECT_TRUE(text::contains(chips[0].faults.at(0).meaning, "HCCS lanes"));
+  EXPECT_EQ(chips[1].faults.at(0).code, link_down_code);
+  EXPECT_EQ(chips[2].faults.at(0).code, "80E20207");
+}
+
 TEST(SourcesProperty, ATruncatedAnswerIsRefusedOrRight) {
   rc::detail::TestParams seeded;
   seeded.seed = 1;
