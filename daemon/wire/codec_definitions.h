@@ -5,7 +5,7 @@
 
 namespace npuward {
 
-// Throws on malformed input, and on nesting deep enough to exhaust the stack.
+// Throws on malformed input, and on input that would exhaust the stack, the memory or the loop's time.
 Json parse_bounded(std::string_view bytes, Json::input_format_t format);
 std::string versioned_cbor(const Json& json);
 std::string json_text(const Json& json);
