@@ -31,6 +31,8 @@ void NodeCore::handle(Time now, const NodeEvent& event) {
   std::visit(Overloaded{[&](const Event& for_core) {
                           if (const auto* probed = std::get_if<Probed>(&for_core))
                             on_reading(now, probed->health);
+                          if (const auto* mode = std::get_if<NodeMode>(&for_core))
+                            cluster_observes_ = mode->observe;
                           core_.handle(now, for_core);
                         },
                         [&](const Evidence& evidence) { assessor_.on_evidence(now, evidence); },
@@ -80,7 +82,9 @@ NodeAnswer NodeCore::release(Time now, const ReleaseAsked& asked) {
     core_.owe_probe(now);
     return {asked.ticket, Done{name + " is missing, and is no longer expected"}};
   }
-  if (!was_isolated && !was_held) return {asked.ticket, Refused{name + " is not isolated"}};
+  if (!was_isolated && !was_held)
+    return {asked.ticket, Refused{name + " is not isolated. A fault that it shows ends with its cause, and a "
+                                         "reported one with `npuward fault clear`."}};
   Done done{name + " is released"};
   for (const Fault& fault : chip->faults) {
     if (fault.level != FaultLevel::manually_separate_npu && withholds_chip(fault.level)) {
@@ -108,6 +112,7 @@ std::vector<NodeAction> NodeCore::decide(Time now) {
                                                         .settings = settings,
                                                         .held = core_.held_chips(),
                                                         .may_act = core_.may_act(),
+                                                        .observes = settings.observe || cluster_observes_,
                                                         .is_saved = is_saved(),
                                                         .reading_began = reading_began_},
                                                        health);

@@ -59,6 +59,7 @@ class NodeCore {
   Repairs repairs_;
   std::vector<ChipHealth> chips_to_save_;
   Chips written_off_;  // Missing, and no longer expected back.
+  bool cluster_observes_ = false;
   NodeHealth verdict_;
   Time probe_began_;
   std::optional<Time> reading_began_;

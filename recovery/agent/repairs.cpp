@@ -83,7 +83,7 @@ std::vector<RepairAction> Repairs::advance(const Situation& situation, NodeHealt
 }
 
 void Repairs::note_debts(const Situation& situation, const NodeHealth& health) {
-  const bool validates = !situation.settings.validation.command.empty() && !situation.settings.observe;
+  const bool validates = !situation.settings.validation.command.empty() && !situation.observes;
   const Chips in_reset = chips_in_reset();
   for (const ChipHealth& chip : health.chips) {
     ChipRepair& record = record_of(chip.address());
@@ -116,7 +116,7 @@ void Repairs::consider_resets(const Situation& situation, const NodeHealth& heal
     ring_idle_since_[address] = idle_since;
     if (situation.now - idle_since < settings.idle_for || probe_failed(health) || work_) continue;
 
-    if (!situation.may_act || situation.settings.observe) {
+    if (!situation.may_act || situation.observes) {
       held_back_.insert(address);
       if (!held_back_before.contains(address))
         actions_.emplace_back(Note{fmt::format("would reset chip {}", id_of(chip))});
@@ -148,7 +148,7 @@ void Repairs::consider_validation(const Situation& situation, const NodeHealth& 
 }
 
 bool Repairs::may_start(const Situation& situation, const NodeHealth& health) const {
-  if (!situation.may_act || situation.settings.observe || overlap(work_->chips, situation.held)) return false;
+  if (!situation.may_act || situation.observes || overlap(work_->chips, situation.held)) return false;
   if (!work_->is_reset) return !situation.settings.validation.command.empty();
   const auto culprit = std::ranges::find(health.chips, work_->culprit, &ChipHealth::address);
   return situation.settings.reset.enabled && culprit != health.chips.end() && needs_reset(*culprit);

@@ -59,6 +59,7 @@ class Repairs {
     const HealthSettings& settings;
     Chips held;             // By instances.
     bool may_act = false;   // The controller is there, and does not tell us to keep our hands off.
+    bool observes = false;  // By the node's setting or the cluster's.
     bool is_saved = false;  // `memory()` is on disk.
     std::optional<Time> reading_began;
   };

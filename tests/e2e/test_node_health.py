@@ -377,6 +377,19 @@ def test_an_observing_node_resets_nothing(node):
     assert node.view()["observed"] and node.npus()["chips"][0]["resets"] == 0
 
 
+def test_an_observing_cluster_withholds_no_chip_for_a_validation_that_it_will_not_run(node):
+    with (node.cluster.root / "controller/config.yaml").open("a") as settings:
+        settings.write("observe: on\n")
+    node.cluster.kill("controller")
+    node.cluster.revive()
+    node.configure(validation={"command": "touch validated"})
+    node.simulate(codes=[NEEDS_RESET])
+    shows(node, NEEDS_RESET)
+    node.simulate(codes=[])
+    recovers(node)
+    assert not (node.folder / "validated").exists()
+
+
 def test_a_bad_reload_keeps_the_old_rules_and_names_the_line(node):
     codes = node.folder / "faultCode.json"
     codes.write_text(json.dumps({"SeparateNPUCodes": [HOT]}))

@@ -116,6 +116,14 @@ TEST_F(Restraint, ObserveModeRecordsEachDecisionAndTouchesNothing) {
   EXPECT_EQ(pids(), before);
 }
 
+TEST_F(Restraint, AnObservedJobThatCrashesIsStillRestarted) {
+  settings.observe = true;
+  start(3, 2);
+  training().signal(rank(0), SIGKILL);
+  EXPECT_EQ(incident().outcome, IncidentOutcome::recovered);
+  EXPECT_THAT(nodes(), ElementsAre("node-1", "node-2"));
+}
+
 TEST_F(Restraint, AFaultThatClearsDoesNotLiftAnOperatorsHold) {
   start(2, 1);
   world().set_fault(2, 0, broken);
