@@ -1,14 +1,11 @@
 #include "daemon/agent/launchers.h"
 
-#include <fcntl.h>
-#include <grp.h>
-#include <pwd.h>
 #include <spdlog/spdlog.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include <csignal>
 
+#include "daemon/io/cgroup.h"
 #include "daemon/io/files.h"
 #include "daemon/io/unix_socket.h"
 #include "daemon/wire/codec.h"
@@ -19,60 +16,36 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::size_t unnamed_limit = 256;
+constexpr std::size_t newcomer_limit = 256;
+constexpr Duration clearing_interval = 20ms;
 
-// Sets the options up to run as that user, unless we already are.
-Result<uid_t> switch_user(const std::string& name, SpawnOptions& options) {
-  if (name.empty()) return ::geteuid();
-  const passwd* user = ::getpwnam(name.c_str());
-  if (user == nullptr) return fail("the job's account " + name + " does not exist on this node");
-  if (user->pw_uid == ::geteuid()) return user->pw_uid;
-  // The agent's own environment is not for other users to see.
-  const Environment own = current_environment();
-  Environment environment{
-      {"HOME", user->pw_dir}, {"USER", name}, {"LOGNAME", name}, {"SHELL", user->pw_shell}};
-  for (const char* shared : {"PATH", "LANG", "LD_LIBRARY_PATH", "TZ"}) {
-    if (own.contains(shared)) environment[shared] = own.at(shared);
-  }
-  options.environment = std::move(environment);
-  Account account{user->pw_uid, user->pw_gid, std::vector<gid_t>(NGROUPS_MAX)};
-  int count = NGROUPS_MAX;
-  ::getgrouplist(name.c_str(), account.gid, account.groups.data(), &count);
-  account.groups.resize(count);
-  options.account = account;
-  return account.uid;
+bool is_child_of(pid_t pid, const Process& parent) {
+  const auto stat = process_stat(pid);
+  return stat.size() > 4 && stat[4] == std::to_string(parent.pid());
 }
 
-// A new folder that only the job's user can read, and the replica's log in it.
-Result<Fd> create_logs(const fs::path& folder, uid_t owner) {
-  if (::mkdir(folder.c_str(), 0700) != 0) return fail_errno("cannot create " + folder.string());
-  auto log = open_file(folder / "output.log", O_WRONLY | O_CREAT | O_EXCL | O_APPEND);
-  if (log && (::fchown(log->get(), owner, -1) != 0 || ::chown(folder.c_str(), owner, -1) != 0)) {
-    return fail_errno("cannot hand over " + folder.string());
-  }
-  return log;
+std::string describe_end(const Process& keeper) {
+  auto status = keeper.reap();
+  if (!status) status = keeper.peek_status();
+  if (!status) return "its launcher ended";
+  // The keeper passes on a signal that ended the launcher as a shell would.
+  if (WIFEXITED(*status) && WEXITSTATUS(*status) > 128) status = WEXITSTATUS(*status) - 128;
+  return "its launcher ended with " + describe_exit(*status);
 }
-
-std::string boot_id() { return read_file("/proc/sys/kernel/random/boot_id").value_or(""); }
 
 }  // namespace
 
-bool is_instance_id(std::string_view text) {
-  return !text.empty() && text.size() <= 64 &&
-         text.find_first_not_of("0123456789abcdef-") == std::string_view::npos;
-}
-
-Launchers::Launchers(EventLoop& loop, Options options, std::function<void(agent::Event)> notify)
-    : loop_(loop), options_(std::move(options)), notify_(std::move(notify)) {}
+Launchers::Launchers(EventLoop& loop, LauncherSite site, std::function<void(agent::Event)> notify)
+    : loop_(loop), site_(std::move(site)), notify_(std::move(notify)), starter_(loop) {}
 
 Result<> Launchers::open() {
   std::error_code error;
-  fs::create_directories(options_.state_directory / "logs", error);
-  fs::create_directories(options_.state_directory / "instances", error);
-  if (error) return fail_errno("cannot write in " + options_.state_directory.string(), error.value());
-  for (const auto& folder : fs::directory_iterator(options_.state_directory / "instances", error))
-    adopt(folder);
-  return listen_unix(options_.state_directory / "agent.sock").map([this](Fd&& listener) {
+  fs::create_directories(site_.state_directory / "logs", error);
+  fs::create_directories(site_.state_directory / "instances", error);
+  if (error) return fail_errno("cannot write in " + site_.state_directory.string(), error.value());
+  for (const auto& folder : fs::directory_iterator(site_.state_directory / "instances", error)) adopt(folder);
+  if (!site_.embedded) remove_empty_replica_cgroups();
+  return listen_unix(site_.state_directory / "agent.sock").map([this](Fd&& listener) {
     listener_ = std::move(listener);
     accepting_ = loop_.on_readable(listener_.get(), [this] { accept(); });
   });
@@ -82,66 +55,59 @@ void Launchers::adopt(const fs::path& folder) {
   const std::string instance = folder.filename();
   const auto record =
       read_file(folder / "launcher.json").and_then(decode_text<LauncherRecord>).value_or(LauncherRecord{});
-  auto keeper = find_recorded_process(folder / "pid");
-  const bool alive = keeper && record.boot == boot_id();
+  StartedLauncher found{.uid = record.uid};
+  if (record.boot == boot_id()) {
+    found.keeper = find_recorded_process(folder / "pid");
+    found.cgroup = read_file(folder / "cgroup").value_or("");
+  }
+  const bool alive = found.keeper || !clear_cgroup(found.cgroup);
   notify_(agent::LauncherFound{instance, record.job, record.chips, alive, record.job_name});
-  if (alive) watch(instance, std::move(*keeper), record.uid);
+  if (alive) watch(instance, std::move(found));
 }
 
 void Launchers::perform(const agent::StartLauncher& start) {
-  if (const auto started = this->start(start.order); !started)
-    notify_(agent::LauncherEnded{start.order.instance, started.error()});
+  starting_.insert(start.order.instance);
+  starter_.run([site = site_, order = start.order] { return start_launcher(site, order); },
+               [this, instance = start.order.instance](Result<StartedLauncher> started) {
+                 on_started(instance, std::move(started));
+               });
 }
 
-Result<> Launchers::start(const InstanceOrder& order) {
-  if (!is_instance_id(order.instance)) return fail("the instance id is malformed");
-  const fs::path& state = options_.state_directory;
-  const fs::path logs = options_.embedded ? "" : state / "logs" / order.instance;
-  SpawnOptions options{.arguments = {program_directory() / "npuward-launcher", order.instance,
-                                     state / "agent.sock", options_.address, logs},
-                       .directory = "/",
-                       .descriptors = {{0, 0}, {1, 1}, {2, 2}},
-                       .new_session = true};
-  const auto uid = switch_user(order.launch.run_as, options);
-  if (!uid) return fail(uid.error());
-  const auto log = options_.embedded ? Fd() : create_logs(logs, *uid);
-  if (!log) return fail(log.error());
-  if (options_.embedded) {
-    options.arguments.emplace_back("--tied");
+void Launchers::on_started(const std::string& instance, Result<StartedLauncher> started) {
+  starting_.erase(instance);
+  if (started) {
+    watch(instance, std::move(*started));
   } else {
-    options.descriptors = {{1, log->get()}, {2, log->get()}};
+    notify_(agent::LauncherEnded{instance, started.error()});
   }
-
-  const fs::path folder = state / "instances" / order.instance;
-  ::mkdir(folder.c_str(), 0755);
-  // Not synced: after a power cut no launcher is left to find.
-  auto keeper =
-      replace_file(
-          folder / "launcher.json",
-          encode_text(LauncherRecord{order.job, order.launch.chips, *uid, boot_id(), order.job_name}), 0644,
-          Durability::none)
-          .and_then([&] { return spawn(options); });
-  if (!keeper) return fail(keeper.error());
-  // It does nothing before its first order, so one that we fail to record never runs anything.
-  if (!record_process(folder / "pid", *keeper)) keeper->signal(SIGHUP);
-  watch(order.instance, std::move(*keeper), *uid);
-  return {};
+  // It may have called before we knew it.
+  std::map<int, InstanceStatus> early;
+  for (const auto& [connection, newcomer] : newcomers_) {
+    if (newcomer.status && newcomer.status->instance == instance) early[connection] = *newcomer.status;
+  }
+  for (auto& [connection, status] : early) on_status(connection, std::move(status));
 }
 
-void Launchers::watch(const std::string& instance, Process keeper, uid_t uid) {
-  Launcher& launcher = alive_.emplace(instance, Launcher{std::move(keeper), uid}).first->second;
-  launcher.exit = loop_.on_readable(launcher.keeper.exit_fd(), [this, instance] { on_exit(instance); });
+void Launchers::watch(const std::string& instance, StartedLauncher started) {
+  Launcher& launcher = alive_.emplace(instance, Launcher{std::move(started)}).first->second;
+  if (!launcher.keeper) return finish(instance, "its launcher ended while the agent was down");
+  launcher.exit = loop_.on_readable(launcher.keeper->exit_fd(), [this, instance] { on_exit(instance); });
 }
 
 void Launchers::on_exit(const std::string& instance) {
-  const auto entry = alive_.extract(instance);
-  std::string how = "its launcher ended";
-  if (auto status = entry.mapped().keeper.reap()) {
-    // The keeper passes on a signal that ended the launcher as a shell would.
-    if (WIFEXITED(*status) && WEXITSTATUS(*status) > 128) status = WEXITSTATUS(*status) - 128;
-    how += " with " + describe_exit(*status);
+  finish(instance, describe_end(*std::exchange(alive_.at(instance).keeper, {})));
+}
+
+// When keeper and launcher die together, neither ends their descendants. The chips are taken until those are
+// gone.
+void Launchers::finish(const std::string& instance, const std::string& how) {
+  Launcher& launcher = alive_.at(instance);
+  if (!clear_cgroup(launcher.cgroup)) {
+    launcher.exit = loop_.after(clearing_interval, [this, instance, how] { finish(instance, how); });
+    return;
   }
-  notify_(agent::LauncherEnded{instance, how});
+  const auto ended = alive_.extract(instance);
+  notify_(agent::LauncherEnded{ended.key(), how});
 }
 
 void Launchers::accept() {
@@ -149,36 +115,46 @@ void Launchers::accept() {
   if (!socket) return;
   const ucred peer = peer_of(socket.get());
   const int connection = ++connections_;
-  if (unnamed_.size() >= unnamed_limit) unnamed_.erase(unnamed_.begin());
-  unnamed_[connection] = Channel::open(
-      loop_, std::move(socket),
-      {[this, connection, peer](std::string_view bytes) { on_message(connection, peer, bytes); },
-       [this, connection] { unnamed_.erase(connection); }});
+  if (newcomers_.size() >= newcomer_limit) newcomers_.erase(newcomers_.begin());
+  newcomers_[connection] = {
+      Channel::open(loop_, std::move(socket),
+                    {[this, connection](std::string_view bytes) { on_message(connection, bytes); },
+                     [this, connection] { newcomers_.erase(connection); }}),
+      peer};
 }
 
-void Launchers::on_message(int connection, const ucred& peer, std::string_view bytes) {
-  auto status = decode<InstanceStatus>(bytes);
-  auto newcomer = unnamed_.extract(connection);
-  const auto found = status ? alive_.find(status->instance) : alive_.end();
-  if (found == alive_.end()) {
-    // A launcher that an earlier agent started but never recorded would otherwise wait for ever.
-    if (newcomer && status)
-      newcomer.mapped()->send(
-          encode(InstanceOrder{.revision = status->revision + 1, .directive = {.goal = Goal::release}}));
+void Launchers::on_message(int connection, std::string_view bytes) {
+  if (auto status = decode<InstanceStatus>(bytes)) return on_status(connection, std::move(*status));
+  newcomers_.erase(connection);
+}
+
+void Launchers::on_status(int connection, InstanceStatus status) {
+  if (newcomers_.contains(connection)) introduce(connection, status);
+  const auto found = alive_.find(status.instance);
+  if (found == alive_.end() || found->second.connection != connection) return;
+  spdlog::debug("{} is {} in generation {}, with {} rank(s)", status.instance, name_of(status.phase),
+                status.generation, status.ranks.size());
+  notify_(std::move(status));
+}
+
+void Launchers::introduce(int connection, const InstanceStatus& status) {
+  if (starting_.contains(status.instance)) {
+    newcomers_.at(connection).status = status;
     return;
   }
-  Launcher& launcher = found->second;
-  if (newcomer) {
-    const auto stat = process_stat(peer.pid);
-    if (peer.uid != launcher.uid || stat.size() <= 4 || stat[4] != std::to_string(launcher.keeper.pid()))
-      return;
-    launcher.channel = std::move(newcomer.mapped());
-    launcher.connection = connection;
+  Newcomer newcomer = std::move(newcomers_.extract(connection).mapped());
+  const auto found = alive_.find(status.instance);
+  if (found == alive_.end()) {
+    // A launcher that an earlier agent started but never recorded would otherwise wait for ever.
+    return newcomer.channel->send(
+        encode(InstanceOrder{.revision = status.revision + 1, .directive = {.goal = Goal::release}}));
   }
-  if (launcher.connection != connection) return;
-  spdlog::debug("{} is {} in generation {}, with {} rank(s)", status->instance, name_of(status->phase),
-                status->generation, status->ranks.size());
-  notify_(std::move(*status));
+  Launcher& launcher = found->second;
+  if (newcomer.peer.uid != launcher.uid || !launcher.keeper ||
+      !is_child_of(newcomer.peer.pid, *launcher.keeper))
+    return;
+  launcher.channel = std::move(newcomer.channel);
+  launcher.connection = connection;
 }
 
 void Launchers::perform(const InstanceOrder& order) {
@@ -188,15 +164,15 @@ void Launchers::perform(const InstanceOrder& order) {
 
 void Launchers::perform(const agent::KillLauncher& kill) {
   const auto found = alive_.find(kill.instance);
-  if (found == alive_.end()) return;
-  found->second.keeper.signal(SIGHUP);
-  found->second.keeper.signal(SIGCONT);
+  if (found == alive_.end() || !found->second.keeper) return;
+  found->second.keeper->signal(SIGHUP);
+  found->second.keeper->signal(SIGCONT);
 }
 
 void Launchers::perform(const agent::ForgetLauncher& forget) const {
   std::error_code ignored;
   if (is_instance_id(forget.instance))
-    fs::remove_all(options_.state_directory / "instances" / forget.instance, ignored);
+    fs::remove_all(site_.state_directory / "instances" / forget.instance, ignored);
 }
 
 }  // namespace npuward

@@ -4,8 +4,10 @@
 
 #include <filesystem>
 #include <map>
+#include <set>
 
-#include "daemon/io/process.h"
+#include "daemon/agent/launcher_start.h"
+#include "daemon/io/worker.h"
 #include "daemon/wire/channel.h"
 #include "recovery/agent/agent_core.h"
 
@@ -15,12 +17,7 @@ namespace npuward {
 // again.
 class Launchers {
  public:
-  struct Options {
-    std::filesystem::path state_directory;
-    std::string address;
-    bool embedded = false;  // Inside `npuward run`: launchers share our output, and end with us.
-  };
-  Launchers(EventLoop& loop, Options options, std::function<void(agent::Event)> notify);
+  Launchers(EventLoop& loop, LauncherSite site, std::function<void(agent::Event)> notify);
 
   // Opens the socket that launchers connect to, and reports those of earlier runs.
   Result<> open();
@@ -30,34 +27,40 @@ class Launchers {
   void perform(const agent::KillLauncher& kill);
   void perform(const agent::ForgetLauncher& forget) const;
 
-  [[nodiscard]] bool any_alive() const { return !alive_.empty(); }
+  [[nodiscard]] bool any_alive() const { return !alive_.empty() || !starting_.empty(); }
 
  private:
-  struct Launcher {
-    Process keeper;
-    uid_t uid = 0;
+  struct Launcher : StartedLauncher {
     Subscription exit;
     std::shared_ptr<Channel> channel;
     int connection = 0;
   };
-  Result<> start(const InstanceOrder& order);
+  // A connection that has not yet been shown to be a launcher's.
+  struct Newcomer {
+    std::shared_ptr<Channel> channel;
+    ucred peer;
+    std::optional<InstanceStatus> status;
+  };
   void adopt(const std::filesystem::path& folder);
-  void watch(const std::string& instance, Process keeper, uid_t uid);
+  void on_started(const std::string& instance, Result<StartedLauncher> started);
+  void watch(const std::string& instance, StartedLauncher started);
   void on_exit(const std::string& instance);
+  void finish(const std::string& instance, const std::string& how);
   void accept();
-  void on_message(int connection, const ucred& peer, std::string_view bytes);
+  void on_message(int connection, std::string_view bytes);
+  void on_status(int connection, InstanceStatus status);
+  void introduce(int connection, const InstanceStatus& status);
 
   EventLoop& loop_;
-  Options options_;
+  LauncherSite site_;
   std::function<void(agent::Event)> notify_;
   Fd listener_;
   Subscription accepting_;
+  std::set<std::string> starting_;
   std::map<std::string, Launcher> alive_;
-  std::map<int, std::shared_ptr<Channel>> unnamed_;  // Connections that have not yet said whose they are.
+  std::map<int, Newcomer> newcomers_;
   int connections_ = 0;
+  Worker starter_;
 };
-
-// Whether an instance id is safe as a file name.
-bool is_instance_id(std::string_view text);
 
 }  // namespace npuward

@@ -14,6 +14,7 @@
 #include <cstring>
 #include <sstream>
 
+#include "daemon/io/exit_watch.h"
 #include "daemon/io/files.h"
 
 namespace npuward {
@@ -29,8 +30,6 @@ struct PidfdInfo {
 constexpr std::uint64_t pidfd_info_exit = 1U << 3U;
 constexpr unsigned long pidfd_get_info = _IOWR(0xFF, 11, PidfdInfo);
 
-constexpr std::size_t stat_state = 3;
-constexpr std::size_t stat_start_ticks = 22;
 constexpr std::size_t stat_wait_status = 52;
 
 enum class SpawnStep { prepare, change_account, change_directory, execute };
@@ -54,14 +53,31 @@ struct ChildPlan {
   std::vector<char*> environment;
   std::vector<std::pair<int, int>> descriptors;  // Ordered by the child's number.
   pid_t parent;
+  std::vector<int> to_close;
+  Fd cgroup_members;
 };
 
-bool place_descriptors(std::vector<std::pair<int, int>>& descriptors, int& report_fd) {
+// The child's way to close what we inherited is close_range, which needs Linux 5.11. Before that it needs a
+// list.
+std::vector<int> descriptors_to_close() {
+  std::vector<int> open;
+  if (::close_range(~0U, ~0U, CLOSE_RANGE_CLOEXEC) == 0) return open;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry("/proc/self/fd", error), end; !error && entry != end;
+       entry.increment(error)) {
+    open.push_back(std::stoi(entry->path().filename()));
+  }
+  return open;
+}
+
+bool place_descriptors(ChildPlan& plan, int& report_fd) {
+  auto& descriptors = plan.descriptors;
   // Sources move out of the way first, since one may sit where another has to go.
   const int first_free = descriptors.back().first + 1;
   report_fd = ::fcntl(report_fd, F_DUPFD_CLOEXEC, first_free);
   for (auto& [target, source] : descriptors) source = ::fcntl(source, F_DUPFD_CLOEXEC, first_free);
   ::close_range(0, ~0U, CLOSE_RANGE_CLOEXEC);
+  for (const int open : plan.to_close) ::fcntl(open, F_SETFD, FD_CLOEXEC);
   return std::ranges::all_of(descriptors,
                              [](const auto& move) { return ::dup2(move.second, move.first) >= 0; });
 }
@@ -73,7 +89,8 @@ SpawnStep become_child(const SpawnOptions& options, ChildPlan& plan, int& report
   sigemptyset(&none);
   ::sigprocmask(SIG_SETMASK, &none, nullptr);
   if (options.new_session) ::setsid();
-  if (!place_descriptors(plan.descriptors, report_fd)) return SpawnStep::prepare;
+  if (plan.cgroup_members) std::ignore = ::write(plan.cgroup_members.get(), "0", 1);
+  if (!place_descriptors(plan, report_fd)) return SpawnStep::prepare;
   if (const auto& account = options.account) {
     if (::setgroups(account->groups.size(), account->groups.data()) != 0 || ::setgid(account->gid) != 0 ||
         ::setuid(account->uid) != 0) {
@@ -100,11 +117,26 @@ std::string describe_step(SpawnStep step, const SpawnOptions& options) {
 
 Result<Process> Process::open(pid_t pid) {
   Fd fd(static_cast<int>(::syscall(SYS_pidfd_open, pid, 0)));
-  if (!fd) return fail_errno("cannot watch process " + std::to_string(pid));
-  return Process(pid, std::move(fd));
+  if (fd) return Process(pid, std::move(fd));
+  const std::string refusal = "cannot watch process " + std::to_string(pid);
+  // Linux before 5.3 lacks the call, and the seccomp profiles of that time forbid it.
+  if (errno != ENOSYS && errno != EPERM) return fail_errno(refusal);
+  const auto stat = process_stat(pid);
+  if (stat.size() <= stat_start_ticks) return fail_errno(refusal, ESRCH);
+  const long start_ticks = std::stol(stat[stat_start_ticks]);
+  return watch_exit(pid, start_ticks).map([&](Fd&& exit) {
+    return Process(pid, std::move(exit), start_ticks);
+  });
 }
 
-void Process::signal(int number) const { ::syscall(SYS_pidfd_send_signal, fd_.get(), number, nullptr, 0); }
+void Process::signal(int number) const {
+  if (!start_ticks_) {
+    ::syscall(SYS_pidfd_send_signal, fd_.get(), number, nullptr, 0);
+  } else if (const auto stat = process_stat(pid_);
+             stat.size() > stat_start_ticks && std::stol(stat[stat_start_ticks]) == start_ticks_) {
+    ::kill(pid_, number);
+  }
+}
 
 std::optional<int> Process::reap() const {
   int status = 0;
@@ -141,11 +173,11 @@ Result<Process> spawn(const SpawnOptions& options) {
   std::vector<std::string> arguments = options.arguments;
   std::vector<std::string> assignments;
   for (const auto& [key, value] : environment) assignments.emplace_back(key).append("=").append(value);
-  ChildPlan plan{*program,
-                 c_strings(arguments),
-                 c_strings(assignments),
-                 {descriptors.begin(), descriptors.end()},
-                 ::getpid()};
+  ChildPlan plan{
+      *program,   c_strings(arguments),  c_strings(assignments), {descriptors.begin(), descriptors.end()},
+      ::getpid(), descriptors_to_close()};
+  if (!options.cgroup.empty())
+    plan.cgroup_members = open_file(options.cgroup / "cgroup.procs", O_WRONLY).value_or(Fd());
 
   // Until the child has reset its handlers, a signal meant for it would run one of ours.
   sigset_t all;
@@ -198,7 +230,9 @@ std::optional<std::filesystem::path> find_program(const std::string& name, const
 }
 
 std::filesystem::path program_directory() {
-  return std::filesystem::read_symlink("/proc/self/exe").parent_path();
+  const auto folder = std::filesystem::read_symlink("/proc/self/exe").parent_path();
+  // In our packages, what the kernel runs is the loader in libexec: see packaging/trampoline.cpp.
+  return folder.filename() == "libexec" ? folder.parent_path() / "bin" : folder;
 }
 
 std::vector<std::string> process_stat(pid_t pid) {

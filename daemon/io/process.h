@@ -13,7 +13,7 @@
 
 namespace npuward {
 
-// One process, held by a pidfd, so that a reused pid is never mistaken for it.
+// One process, held by a pidfd or else by its start time, so that a reused pid is not mistaken for it.
 class Process {
  public:
   static Result<Process> open(pid_t pid);
@@ -28,9 +28,11 @@ class Process {
   [[nodiscard]] std::optional<int> peek_status() const;
 
  private:
-  Process(pid_t pid, Fd fd) : pid_(pid), fd_(std::move(fd)) {}
+  Process(pid_t pid, Fd fd, std::optional<long> start_ticks = {})
+      : pid_(pid), fd_(std::move(fd)), start_ticks_(start_ticks) {}
   pid_t pid_;
   Fd fd_;
+  std::optional<long> start_ticks_;  // Only where there is no pidfd.
 };
 
 struct Account {
@@ -48,6 +50,7 @@ struct SpawnOptions {
   bool new_session = false;
   int signal_when_we_die = 0;
   std::optional<Account> account;
+  std::filesystem::path cgroup;  // It joins this one, if it is let in.
 };
 
 Result<Process> spawn(const SpawnOptions& options);
@@ -57,7 +60,7 @@ std::string describe_exit(int wait_status);
 
 Environment current_environment();
 std::optional<std::filesystem::path> find_program(const std::string& name, const std::string& search_path);
-// The folder of the running executable, where its companions are too.
+// The folder of this program, where its companions are too.
 std::filesystem::path program_directory();
 // Where the Python package and the shims are.
 inline std::filesystem::path shared_directory() {
@@ -67,6 +70,8 @@ inline std::filesystem::path shared_directory() {
 std::optional<long> process_start_ticks(pid_t pid);
 // The fields of /proc/PID/stat, indexed as proc(5) numbers them. Empty if the process is gone.
 std::vector<std::string> process_stat(pid_t pid);
+constexpr std::size_t stat_state = 3;
+constexpr std::size_t stat_start_ticks = 22;
 
 // A file of "PID START_TICKS", by which another program finds the process while it lives.
 Result<> record_process(const std::filesystem::path& record, const Process& process);
