@@ -49,6 +49,7 @@ add_subdirectory(systemd)
 add_subdirectory(daemon)
 add_subdirectory(drill)
 add_subdirectory(cli)
+add_subdirectory(packaging)
 
 add_executable(placement_bench EXCLUDE_FROM_ALL bench/placement.cpp)
 target_link_libraries(placement_bench npuward_recovery)
