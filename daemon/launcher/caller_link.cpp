@@ -6,6 +6,7 @@
 
 #include "daemon/io/process.h"
 #include "daemon/io/unix_socket.h"
+#include "daemon/launcher/descendants.h"
 #include "daemon/wire/codec.h"
 #include "daemon/wire/envelopes.h"
 
@@ -35,9 +36,15 @@ void CallerLink::accept() {
   Fd socket = accept_connection(listener_.get());
   const ucred peer = peer_of(socket.get());
   if (peer.uid != ::geteuid()) return;
+  const auto refuse = [&](const std::string& why) {
+    Channel::open(loop_, std::move(socket), {})->send(encode(CallerExit{1, why}));
+  };
+  // Other jobs may run as the same user.
+  if (!is_descendant(peer.pid))
+    return refuse("NPUWARD_LAUNCHER names the launcher of a replica that this process is no part of");
   if (caller_) {
     const std::string why = "a replica cannot have two `npuward run` at once";
-    Channel::open(loop_, std::move(socket), {})->send(encode(CallerExit{1, why}));
+    refuse(why);
     return notify_(launcher::StopRequested{why, FailureKind::start});
   }
   const auto on_close = [this] {

@@ -56,8 +56,11 @@ std::optional<launcher::ProcessInfo> inspect(pid_t pid) {
   // In the middle of an exec or an exit, a process shows neither.
   if (process.arguments.empty() || process.program.empty()) return std::nullopt;
   for (const std::string& variable : environment) {
-    if (variable.starts_with("RANK=")) process.rank = variable.substr(variable.find('=') + 1);
-    if (variable.starts_with("LOCAL_RANK=")) process.local_rank = variable.substr(variable.find('=') + 1);
+    const std::string_view name = std::string_view(variable).substr(0, variable.find('='));
+    if (name == "RANK") process.rank = variable.substr(variable.find('=') + 1);
+    if (name == "LOCAL_RANK") process.local_rank = variable.substr(variable.find('=') + 1);
+    if (name == launcher::origin_variable)
+      process.origin = static_cast<launcher::Key>(number_after(variable, "="));
   }
   return process;
 }
@@ -78,6 +81,13 @@ std::vector<pid_t> list_descendants(const std::set<pid_t>& except) {
   }
   family.erase(family.begin());
   return family;
+}
+
+bool is_descendant(pid_t pid) {
+  for (auto stat = process_stat(pid); stat.size() > 4; stat = process_stat(std::stoi(stat[4]))) {
+    if (std::stoi(stat[4]) == ::getpid()) return true;
+  }
+  return false;
 }
 
 bool kill_descendants(const std::set<pid_t>& except) {

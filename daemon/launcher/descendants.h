@@ -14,7 +14,9 @@ namespace npuward {
 // Parents first, leaving out the subtrees of `except`.
 std::vector<pid_t> list_descendants(const std::set<pid_t>& except);
 
-// SIGKILL to each of them. True if there were none.
+bool is_descendant(pid_t pid);
+
+// SIGKILL to each of those listed. True if there were none.
 bool kill_descendants(const std::set<pid_t>& except);
 
 // Can block on a process that is stuck in a driver, so keep it off the event loop.

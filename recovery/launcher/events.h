@@ -14,6 +14,8 @@ namespace npuward::launcher {
 
 // The core's name for a process, known before its pid is and never reused.
 enum class Key : int {};
+// Holds a rank's key. Whatever it starts inherits that, and so is known even as an orphan.
+inline constexpr std::string_view origin_variable = "NPUWARD_ORIGIN";
 
 struct ExitStatus {
   int code = 0;
@@ -34,6 +36,7 @@ struct ProcessInfo {
   std::vector<std::string> arguments;
   std::string rank;  // RANK and LOCAL_RANK, as it was started.
   std::string local_rank;
+  std::optional<Key> origin;
   bool handles_sigterm = false;
   bool reads_pipe = false;
   bool suspended = false;

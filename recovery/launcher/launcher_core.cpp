@@ -130,6 +130,7 @@ void Core::on(const Scanned& scanned) {
   if (std::exchange(output_bytes_, output_bytes) != output_bytes) attempt_->last_output = context_.now;
   if (!attempt_->group && !attempt_->signalled && !is_preparing())
     attempt_->found.update(scanned.processes, attempt_->command_pid);
+  if (attempt_->group) attempt_->group->on(scanned);
   processes_ = scanned.processes;
 }
 
@@ -249,6 +250,8 @@ void Core::supervise_group(Attempt& attempt, RankGroup& group) {
   status.awaits_generation =
       !group.has_started() && status.run > 1 && attempt.store_used_by_run == status.generation;
   if (!status.awaits_generation) group.steer();
+  // At once, so that what a dead rank has left is known by the time that it is to be replaced.
+  scanned_since(group.last_exit());
   group.watch_progress(signs_);
 
   // With the trainer library any member may have to host the next store, at short notice.

@@ -1,5 +1,6 @@
 #include "recovery/launcher/rank_environment.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace npuward::launcher {
@@ -10,6 +11,13 @@ namespace {
 constexpr auto rendezvous_variables = std::to_array<const char*>(
     {"MASTER_ADDR", "MASTER_PORT", "RANK", "WORLD_SIZE", "NPUWARD_GENERATION", "REPLICA_TYPE",
      "MINDX_SERVER_IP", "MINDX_SERVER_DOMAIN", "NODE_RANK", "NNODES"});
+
+// Volcano's plugins list the members' addresses in theirs.
+bool is_about_rendezvous(const Environment::value_type& variable) {
+  const std::string& name = variable.first;
+  return std::ranges::find(rendezvous_variables, name) != rendezvous_variables.end() ||
+         name.starts_with("VC_") || name.starts_with("VK_");
+}
 
 }  // namespace
 
@@ -49,18 +57,15 @@ Environment rank_environment(const Context& context, const RankCommand& command,
       {"NPUWARD_COMMITTED_STEP", committed_step ? to_string(*committed_step) : ""},
       {"NPUWARD_GENERATION", to_string(generation.number)},
   };
-  for (const char* name : rendezvous_variables) {
-    if (const auto given = command.environment.find(name); given != command.environment.end())
-      environment.insert(*given);
+  for (const auto& given : command.environment) {
+    if (is_about_rendezvous(given)) environment.insert(given);
   }
   return environment;
 }
 
 bool is_interchangeable(RankCommand one, RankCommand other) {
-  for (const char* name : rendezvous_variables) {
-    one.environment.erase(name);
-    other.environment.erase(name);
-  }
+  std::erase_if(one.environment, is_about_rendezvous);
+  std::erase_if(other.environment, is_about_rendezvous);
   return one == other;
 }
 

@@ -12,6 +12,7 @@ namespace {
 
 constexpr Duration stack_timeout = 150ms;
 constexpr Duration inspection_interval = 5s;
+constexpr Duration leftovers_timeout = 10s;
 constexpr std::size_t stack_limit = 8192;
 constexpr std::size_t summary_limit = 300;
 
@@ -61,13 +62,22 @@ void RankGroup::start(int local_rank) {
                         .generation = context_.directive().generation.number};
 }
 
+void RankGroup::replace(int local_rank) {
+  Rank& rank = ranks_[local_rank];
+  if (leftovers_.clear(rank.key)) return start(local_rank);
+  if (!rank.replace_by) rank.replace_by = context_.now + leftovers_timeout;
+  if (!context_.reached(*rank.replace_by)) return;
+  rank.replace_by = Time::max();
+  record_failure(rank, FailureKind::command, "left a process behind that will not die", "", 1);
+}
+
 void RankGroup::steer_rank(int local_rank) {
   const Directive& directive = context_.directive();
   Rank& rank = ranks_[local_rank];
   // A rank that fails in this generation stays dead until the controller has answered with another.
   if (directive.goal == Goal::train && rank.generation < directive.generation.number && !rank.succeeded) {
     if (rank.status.phase == RankPhase::exited) {
-      start(local_rank);
+      replace(local_rank);
     } else if ((rank.doomed || contains(directive.replace_pids, rank.status.pid)) && !rank.killed) {
       rank.doomed = rank.killed = true;
       context_.actions.emplace_back(Signal{rank.key, SIGKILL});
@@ -183,6 +193,12 @@ void RankGroup::stop(GracefulStop& stop, const VitalSigns& signs, const std::vec
   }
 }
 
+// Before any cutting short, which could leave part of one.
+std::string RankGroup::without_secrets(std::string text) const {
+  blank_out(text, context_.order.launch.secrets);
+  return text;
+}
+
 RankGroup::Rank* RankGroup::find(Key key) {
   const auto found = std::ranges::find(ranks_, key, &Rank::key);
   return found == ranks_.end() ? nullptr : &*found;
@@ -193,8 +209,10 @@ void RankGroup::on(const Started& started) {
 }
 
 void RankGroup::on(const Exited& exited) {
+  leftovers_.on(exited);
   Rank* rank = find(exited.key);
   if (rank == nullptr) return;
+  leftovers_.on_rank_exit();
   const ExitStatus status = exited.status.value_or(ExitStatus{.code = 1, .text = "an unknown status"});
   rank->succeeded = status.is_success() && !rank->doomed;
   if (!rank->succeeded && !rank->doomed) {
@@ -237,7 +255,7 @@ void RankGroup::hear(Rank& rank, const rank::Joined& joined) {
     return;
   rank.status.phase = RankPhase::training;
   rank.status.holds_state = true;
-  context_.status.resumption = {joined.step, joined.source, joined.note.value_or("")};
+  context_.status.resumption = {joined.step, joined.source, without_secrets(joined.note.value_or(""))};
   context_.status.pace.step = joined.step;
   clock_.restart(context_.now);
 }
@@ -261,9 +279,7 @@ void RankGroup::hear(Rank& rank, const rank::Failed& failed) {
   rank.doomed = !waits_for_orders;
   rank.lost_peers = failed.kind == FailureKind::collective;
   if (rank.doomed) rank.status.holds_state = false;
-  // Before it is cut short, which could leave part of a secret.
-  std::string text = failed.text;
-  blank_out(text, context_.order.launch.secrets);
+  const std::string text = without_secrets(failed.text);
   record_failure(rank, failed.kind, "failed: " + headline(text), text, 1);
 }
 
@@ -285,7 +301,8 @@ void RankGroup::hear(Rank& /*rank*/, const rank::Saved& saved) {
 }
 
 void RankGroup::hear(Rank& /*rank*/, const rank::SaveFailed& failed) {
-  context_.status.dump_result = failed.text.empty() ? "no reason given" : headline(failed.text);
+  context_.status.dump_result =
+      failed.text.empty() ? "no reason given" : headline(without_secrets(failed.text));
 }
 
 void RankGroup::hear(Rank& rank, const rank::Importing& importing) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "recovery/launcher/graceful_stop.h"
+#include "recovery/launcher/leftovers.h"
 #include "recovery/launcher/standby_pool.h"
 #include "recovery/launcher/step_clock.h"
 #include "recovery/launcher/vital_signs.h"
@@ -21,9 +22,11 @@ class RankGroup {
   void on(const Started& started);
   void on(const Exited& exited);
   void on(const RankSaid& said);
+  void on(const Scanned& scanned) { leftovers_.on(scanned); }
 
   [[nodiscard]] const RankCommand& command() const { return command_; }
   [[nodiscard]] bool has_started() const { return !ranks_.empty(); }
+  [[nodiscard]] Time last_exit() const { return leftovers_.last_exit(); }
   [[nodiscard]] bool any_alive() const;
   [[nodiscard]] bool all_succeeded() const;
   [[nodiscard]] bool reports_steps() const;
@@ -42,17 +45,20 @@ class RankGroup {
     bool killed = false;
     std::optional<std::pair<Goal, int>> told;
     Time leave_by;
+    std::optional<Time> replace_by;
     std::optional<rank::Stack> stack;
     RecentMedian compute;
   };
 
   void start(int local_rank);
+  void replace(int local_rank);
   void steer_rank(int local_rank);
   bool stop_behind_wrapper(const Rank& rank, GracefulStop& stop, const std::vector<ProcessInfo>& processes);
   void pass_on_order(Rank& rank);
   void record_failure(const Rank& rank, FailureKind kind, const std::string& what, std::string evidence,
                       int exit_code);
   void publish_standstill(const VitalSigns& signs, Duration timeout);
+  [[nodiscard]] std::string without_secrets(std::string text) const;
   Rank* find(Key key);
 
   void hear(Rank& rank, const rank::Attached& attached);
@@ -73,6 +79,7 @@ class RankGroup {
   StandbyPool& pool_;
   RankCommand command_;
   std::vector<Rank> ranks_;
+  Leftovers leftovers_{context_};
   StepClock clock_;
   bool stepped_in_generation_ = false;
   bool stopping_ = false;

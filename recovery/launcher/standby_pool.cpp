@@ -65,6 +65,7 @@ Key StandbyPool::spawn(int local_rank) {
   StartRank start{context_.new_key(), local_rank, command_};
   for (auto& [name, value] : rank_environment(context_, command_, local_rank))
     start.command.environment[name] = value;
+  start.command.environment[std::string(origin_variable)] = std::to_string(static_cast<int>(start.key));
   context_.actions.emplace_back(start);
   return start.key;
 }

@@ -79,6 +79,41 @@ def test_a_crashing_script_fails_after_exactly_its_budget(sandbox, tmp_path):
     assert [(incident["rank"], incident["node"]) for incident in job["incidents"]] == [(1, "node-2")] * 3
 
 
+FORGER = """
+import os, socket, sys, time
+from npuward import _link
+job, instance = sys.argv[1:]
+failure = {"type": "failed", "kind": "fatal", "text": "forged", "job": job, "instance": instance, "rank": 7}
+_link.send(socket.socket(fileno=int(os.environ["NPUWARD_RANK_FD"])), failure)
+time.sleep(1000)
+"""
+
+
+def test_a_rank_can_report_only_about_its_own_job(sandbox, tmp_path):
+    cluster = sandbox(chips=2)
+    cluster.submit(ascend_job("calm", ["sh", "-c", f"echo $NPUWARD_LAUNCHER > address; npuward run {RANK}"]))
+    [(_, pid)] = await_ranks(tmp_path, 1)
+    calm = cluster.describe("calm")
+
+    (tmp_path / "forger.py").write_text(FORGER)
+    cluster.submit(
+        ascend_job(
+            "forger", ["npuward", "run", "forger.py", calm["uuid"], calm["pods"][0]["instance"]], grace=0
+        )
+    )
+    assert cluster.until_ended("forger")["reason"] == "node-1: rank 0 failed: forged"
+
+    cluster.submit(
+        ascend_job("intruder", ["sh", "-c", f"NPUWARD_LAUNCHER=$(cat address) npuward run {RANK}"])
+    )
+    assert cluster.until_ended("intruder")["state"] == "Failed"
+    assert "a replica that this process is no part of" in cluster.logs("intruder")
+
+    (tmp_path / "finish").touch()
+    calm = cluster.until_ended("calm")
+    assert (calm["state"], calm["incidents"], marks(tmp_path, "finished")) == ("Succeeded", [], [(0, pid)])
+
+
 def test_a_crash_from_a_broken_chip_spends_no_retry(sandbox, tmp_path):
     cluster = sandbox(nodes=2)
     # The rank itself breaks the chip and dies, so the crash is seen before any regular probe.
