@@ -10,6 +10,7 @@ import torch.distributed as dist
 
 from npuward._errors import GroupError
 from npuward._interruption import Interruption
+from npuward._quiet import without_native_warnings
 
 T = TypeVar("T")
 
@@ -62,7 +63,7 @@ class Channel:
 
     def _call(self, function: Callable[[], T]) -> T:
         try:
-            return self._interruption.call(function)
+            return self._interruption.call(without_native_warnings()(function))
         except RuntimeError as error:
             raise GroupError(f"the store failed: {error}") from error
 

@@ -19,6 +19,7 @@ import torch.distributed as dist
 from npuward._channel import Channel
 from npuward._errors import GroupError, Interrupted
 from npuward._interruption import Interruption
+from npuward._quiet import without_native_warnings
 
 # Only a rank that was not asked itself depends on polling. The store's load stays bounded.
 _POLL_SECONDS_MIN = 0.25
@@ -102,8 +103,9 @@ class StopAgreement:
             with contextlib.suppress(queue.Empty):
                 return self._requests.get(timeout=interval)
             try:
-                if store().check(["asked"]):
-                    return {}
+                with without_native_warnings():
+                    if store().check(["asked"]):
+                        return {}
             except RuntimeError:
                 # Training does not need the store, so losing it must not stop training.
                 interval = None

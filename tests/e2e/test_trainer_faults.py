@@ -97,6 +97,7 @@ def test_a_fault_in_each_window_changes_nothing(style, start, undisturbed, tmp_p
 
     assert job.wait() == 0
     assert finals(tmp_path / "out") == expected
+    assert "frame #" not in job.output()
     resumed = entry_steps(tmp_path / "out")[1:]
     assert len(resumed) == len(faults)
     assert all(step in allowed for step, allowed in zip(resumed, faults.values())), resumed
@@ -116,6 +117,19 @@ def test_a_bug_is_shown_and_a_hung_rank_is_named(start, undisturbed, tmp_path):
     assert hang["rank"] == 2
     assert "in passing" in hang["evidence"]
     assert entry_steps(tmp_path / "out") == [0, 4, 15]
+
+
+def test_each_exception_of_the_users_own_spends_a_retry_until_the_job_fails(run, tmp_path):
+    faults = [f"--fault={rank}:{step}:forward:bug" for rank, step in [(1, 4), (0, 14)]]
+    job = run("--nproc-per-node", 2, "--max-restarts", 1, "--preload", "", SCRIPT, "out", *faults)
+
+    assert job.wait() == 1
+    described = job.describe()
+    first, second = described["incidents"]
+    assert (first["rank"], first["charged"], first["strategy"]) == (1, True, "recover-in-place")
+    assert (second["rank"], second["outcome"], described["retriesUsed"]) == (0, "failed", 1)
+    assert "a bug of the user's" in described["reason"] and "1 of 1 retries used" in described["reason"]
+    assert entry_steps(tmp_path / "out") == [0, 4]
 
 
 def test_a_ranks_own_state_outlives_its_node(sandbox, undisturbed, tmp_path):
