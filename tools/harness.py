@@ -11,6 +11,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
+import yaml  # type: ignore[import-untyped]
+
 REPOSITORY = Path(__file__).resolve().parent.parent
 NPUWARD = REPOSITORY / "build/bin/npuward"
 
@@ -32,9 +34,12 @@ def wait_for(
 
 def is_alive(pid: int) -> bool:
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     except OSError:
         return False
+    # Its files and locks are held until its last thread has gone.
+    state, threads = fields[0], int(fields[17])
+    return state != "Z" or threads > 1
 
 
 def descendants(pid: int) -> list[int]:
@@ -114,6 +119,9 @@ def ascend_job(
 class Sandbox:
     """`npuward sandbox` in `directory`/cluster. Jobs run in `directory`."""
 
+    # Goes before each command, to run it somewhere else.
+    prefix: Sequence[str] = ()
+
     def __init__(self, directory: Path, nodes: int, chips: int) -> None:
         self.directory = directory
         self.root = directory / "cluster"
@@ -127,7 +135,7 @@ class Sandbox:
         self.cli("sandbox", "down", self.root)
 
     def cli(self, *arguments: object, check: bool = True) -> subprocess.CompletedProcess[str]:
-        command = [str(argument) for argument in (NPUWARD, *arguments)]
+        command = [str(argument) for argument in (*self.prefix, NPUWARD, *arguments)]
         result = subprocess.run(
             command,
             env=self.environment,
@@ -171,6 +179,22 @@ class Sandbox:
 
     def pid(self, service: str) -> int:
         return int((self.root / service / "pid").read_text())
+
+    def keeper(self, pod: Json) -> int:
+        """The process that a replica's launcher runs under."""
+        record = self.root / pod["node"] / "state/instances" / pod["instance"] / "pid"
+        return int(record.read_text().split()[0])
+
+    def launcher(self, pod: Json) -> int:
+        return descendants(self.keeper(pod))[0]
+
+    def configure(self, service: str, **sections: object) -> None:
+        """Merges the sections into a service's settings file."""
+        file = self.root / service / "config.yaml"
+        settings = yaml.safe_load(file.read_text())
+        for key, value in sections.items():
+            settings[key] = {**settings.get(key, {}), **value} if isinstance(value, dict) else value
+        file.write_text(yaml.safe_dump(settings))
 
     def kill(self, service: str) -> None:
         pid = self.pid(service)

@@ -6,8 +6,6 @@ import json
 import os
 import signal
 
-import yaml  # type: ignore[import-untyped]
-
 from harness import Json, Sandbox, wait_for
 
 RECOVERED, RAISED, ONCE = range(3)
@@ -24,11 +22,7 @@ class Node:
 
     def configure(self, **sections: object) -> None:
         """Merges the sections into the agent's settings, and has it read them."""
-        file = self.folder / "config.yaml"
-        settings = yaml.safe_load(file.read_text())
-        for key, value in sections.items():
-            settings[key] = {**settings.get(key, {}), **value} if isinstance(value, dict) else value
-        file.write_text(yaml.safe_dump(settings))
+        self.cluster.configure(self.name, **sections)
         self.reload()
 
     def reload(self) -> None:

@@ -53,14 +53,14 @@ START_SCRIPTS = {
 }
 
 
-def test_a_35_second_save_completes_however_the_ranks_were_started(sandbox, tmp_path):
+def test_a_45_second_save_completes_however_the_ranks_were_started(sandbox, tmp_path):
     """All at once, since each takes longer than the 30 s that torchrun would allow."""
     cluster = sandbox(nodes=1, chips=2 * len(START_SCRIPTS))
     folders = {}
     for number, (name, line) in enumerate(START_SCRIPTS.items()):
         folder = folders[name] = tmp_path / f"job-{number}"
         folder.mkdir()
-        line = line.format(rank=RANK, flags="--save-seconds 35")
+        line = line.format(rank=RANK, flags="--save-seconds 45")
         (folder / "train.sh").write_text(f"cd {folder}\n{line}\necho the shell lived on >> log\n")
         cluster.submit(ascend_job(folder.name, ["bash", f"{folder}/train.sh"], npus=2, labels=GRACE_EXIT))
     started = {name: await_ranks(folder, 2) for name, folder in folders.items()}
@@ -77,7 +77,7 @@ def test_a_35_second_save_completes_however_the_ranks_were_started(sandbox, tmp_
         assert "rank 0 has saved" in log and "the shell lived on" in log, name
         stops = {stop["pid"]: stop for stop in job["incidents"][0]["stops"]}
         for _, pid in savers:
-            assert stops[pid]["outcome"] == "saved" and stops[pid]["signalToExit"] >= 35, name
+            assert stops[pid]["outcome"] == "saved" and stops[pid]["signalToExit"] >= 45, name
 
 
 def test_a_rank_that_ignores_sigterm_dies_at_the_deadline(sandbox, tmp_path):

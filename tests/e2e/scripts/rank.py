@@ -11,6 +11,7 @@ from pathlib import Path
 parser = argparse.ArgumentParser()
 parser.add_argument("--on-sigterm", choices=["save", "ignore", "die"], default="save")
 parser.add_argument("--save-seconds", type=float, default=0)
+parser.add_argument("--save-until", default=".", metavar="FILE", help="the save lasts until it exists")
 parser.add_argument("--rank-1-quits", action="store_true", help="at once and with status 143, while 0 saves")
 parser.add_argument("--rank", default=os.environ.get("RANK"))
 options = parser.parse_args()
@@ -46,6 +47,8 @@ while not Path("finish").exists():
         if options.rank_1_quits and options.rank == "1":
             sys.exit(143)
         time.sleep(options.save_seconds)
+        while not Path(options.save_until).exists():
+            time.sleep(0.02)
         print(f"rank {options.rank} has saved")
         mark("saved")
         sys.exit(0)
