@@ -3,6 +3,7 @@ project(npuward VERSION 0.1.0 LANGUAGES CXX)
 
 option(NPUWARD_WERROR "Treat compiler warnings as errors" OFF)
 option(NPUWARD_TESTS "Build the unit tests" ON)
+option(NPUWARD_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -15,6 +16,10 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${NPU
 add_compile_options(-ffunction-sections -fdata-sections)
 add_link_options(-Wl,--gc-sections)
 include_directories(${PROJECT_SOURCE_DIR})
+if(NPUWARD_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -g1 -D_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=address,undefined)
+endif()
 
 find_package(Boost 1.81 REQUIRED)
 find_package(CLI11 REQUIRED)

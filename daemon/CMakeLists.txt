@@ -8,7 +8,9 @@ add_executable(npuward-launcher ${launcher_sources})
 target_link_libraries(npuward-launcher $<TARGET_FILE:npuward_daemon> $<TARGET_FILE:npuward_recovery>
                       $<TARGET_FILE:npuward_config>)
 add_dependencies(npuward-launcher npuward_daemon)
-target_link_options(npuward-launcher PRIVATE -static -s)
+if(NOT NPUWARD_SANITIZE)
+  target_link_options(npuward-launcher PRIVATE -static -s)
+endif()
 
 add_executable(npuward-sensor agent/sensor/main.cpp)
 target_link_libraries(npuward-sensor ${CMAKE_DL_LIBS})

@@ -14,7 +14,8 @@ from typing import Any, TypeVar
 import yaml  # type: ignore[import-untyped]
 
 REPOSITORY = Path(__file__).resolve().parent.parent
-NPUWARD = REPOSITORY / "build/bin/npuward"
+BUILD = REPOSITORY / os.environ.get("NPUWARD_BUILD", "build")
+NPUWARD = BUILD / "bin/npuward"
 
 T = TypeVar("T")
 Json = dict[str, Any]
