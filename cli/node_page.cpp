@@ -20,6 +20,11 @@ Cell level_cell(std::optional<FaultLevel> level) {
   return {name_of(*level), withholds_chip(*level) ? Tone::bad : Tone::caution};
 }
 
+std::string describe_fence(const Fence& fence) {
+  return fmt::format("by {}{}, {} ago", fence.by, fence.reason.empty() ? "" : " (" + fence.reason + ')',
+                     age_of(fence.since));
+}
+
 }  // namespace
 
 std::string describe_hold(const NodeView& node) {
@@ -54,6 +59,7 @@ void add_node_description(Page& page, const NodeDescription& report) {
                {"State", state_cell(node.state)},
                {"Reason", node.reason},
                {"Hold", node.hold ? describe_hold(node) + ", " + age_of(node.hold->since) + " ago" : ""},
+               {"Fenced", node.fence ? describe_fence(*node.fence) : ""},
                {"Mode", node.observed ? "observe" : ""},
                {"Address", node.address},
                {"Last heard", node.last_heard ? date_and_age(*node.last_heard) : ""},

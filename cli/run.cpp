@@ -88,7 +88,7 @@ int run_in_replica(const RunFlags& flags, const Environment& environment, const 
     say(fmt::format("the job file's policy applies here, not {}", fmt::join(flags.policy_flags, " or ")));
   const int npus = parse_integer(value_of(environment, "NPUWARD_NPUS"), 1, most_npus_per_replica).value_or(1);
   const RankCommand ranks = rank_command(flags, environment, count_ranks(flags, environment, probe, npus));
-  return or_exit(exit_failure, hand_over(environment.at("NPUWARD_LAUNCHER"), ranks));
+  return or_exit(exit_failure, hand_over(environment.at("NPUWARD_LAUNCHER"), ranks, flags.user_signals));
 }
 
 RunObserver observer_for(const RunFlags& flags) {
@@ -135,8 +135,8 @@ int run_alone(const RunFlags& flags, const Environment& environment, const Probe
   or_exit(exit_usage, check_job(spec));
   if (probe.npu_smi.empty()) say("there is no npu-smi on the PATH, so only the processes are supervised");
 
-  const auto [job, signal] =
-      or_exit(exit_failure, run_locally({spec, chips, probe, gathering}, observer_for(flags)));
+  const auto [job, signal] = or_exit(
+      exit_failure, run_locally({spec, chips, probe, gathering, flags.user_signals}, observer_for(flags)));
   if (job.summary.state == JobState::succeeded) return 0;
   if (job.summary.state == JobState::cancelled) return 128 + (signal != 0 ? signal : SIGTERM);
   const std::string evidence = job.incidents.empty() ? "" : job.incidents.back().evidence;
@@ -161,6 +161,7 @@ std::string shim_obstacle(const Result<RunFlags>& flags, const Environment& envi
   if (!flags) return flags.error();
   if (flags->help || !environment.contains("NPUWARD_LAUNCHER"))
     return "it was not asked to train in a replica";
+  if (!flags->user_signals.empty()) return "--signals-to-handle would have the ranks get that very signal";
   const NodeRange nodes = flags->nodes.value_or(NodeRange{});
   const int replicas = parse_integer(value_of(environment, "NPUWARD_REPLICAS"), 1, most_replicas).value_or(1);
   return replicas < nodes.least || replicas > nodes.most

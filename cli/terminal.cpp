@@ -122,7 +122,7 @@ void Page::table(const std::vector<std::string_view>& header, std::vector<Row> r
 
 void Page::fields(std::vector<Row> rows, int indent) {
   std::erase_if(rows, [](const Row& row) { return row.back().text.empty(); });
-  for (Row& row : rows) row.front().text += ':';
+  for (Row& row : rows) row.front().text += row.front().text.empty() ? "" : ":";
   align(rows, indent);
 }
 

@@ -46,13 +46,19 @@ bool mounts_rank_table(const JobDraft::Pod& pod) {
          std::ranges::any_of(pod.spec["volumes"].items(), is_rings);
 }
 
+// The Ascend Operator writes the table into a volume of this name, whatever the job's labels.
+bool has_rank_table_volume(const JobDraft::Pod& pod) {
+  return std::ranges::any_of(pod.spec["volumes"].items(),
+                             [](const Field& volume) { return word_in(volume["name"]) == "ranktable"; });
+}
+
 // Whether MindCluster would write a rank table for this job.
 bool expects_rank_table(JobDraft& draft) {
   const Field ring = draft.setting("ring-controller.atlas");
   const std::string name = std::string(rings_prefix) + draft.spec.name;
   const Field rings = draft.neighbour("ConfigMap", name);
   const bool is_mounted = std::ranges::any_of(draft.pods, mounts_rank_table);
-  if (!ring) {
+  if (!ring && !(is_mounted && std::ranges::any_of(draft.pods, has_rank_table_volume))) {
     if (rings || is_mounted)
       draft.warnings.add(
           "no hccl.json is written without the label ring-controller.atlas, such as ascend-910b");
@@ -60,7 +66,7 @@ bool expects_rank_table(JobDraft& draft) {
   }
   if (rings) draft.used_neighbours.push_back(name);
   const Field theirs = label_or_annotation(rings["metadata"], "ring-controller.atlas");
-  if (rings && !same_word(word_in(theirs), ring.word())) {
+  if (rings && ring && !same_word(word_in(theirs), ring.word())) {
     draft.warnings.add(theirs ? theirs : rings,
                        fmt::format("the ConfigMap {} should have the job's label ring-controller.atlas: {}",
                                    name, ring.word()));

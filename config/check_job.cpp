@@ -1,8 +1,9 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
 #include "config/job_spec.h"
+#include "config/stop_signal.h"
 #include "config/text.h"
 
 namespace npuward {
@@ -63,7 +64,7 @@ Result<> check_role(const Role& role, bool has_ranks) {
   if (has_ranks && !role.command.empty()) return fail("a job has ranks or a command, not both");
   if (!has_ranks && (role.command.empty() || role.command.front().empty()))
     return fail("a command is needed");
-  std::vector<std::string> texts{role.image};
+  std::vector<std::string> texts{role.image, role.chip_model};
   if (auto gathered = gather_arguments(role, texts); !gathered) return gathered;
   for (const Preparation& step : role.preparation) {
     if (step.command.empty() || step.command.front().empty())
@@ -72,6 +73,10 @@ Result<> check_role(const Role& role, bool has_ranks) {
     if (auto gathered = gather_arguments(step, texts); !gathered) return gathered;
   }
   for (const auto& [key, value] : role.node_selector) texts.push_back(fmt::format("{}={}", key, value));
+  for (const NodeTerm& term : role.node_affinity) {
+    for (const NodeRequirement& requirement : term)
+      texts.push_back(fmt::format("{}={}", requirement.key, fmt::join(requirement.values, ",")));
+  }
   return check_sizes(texts);
 }
 
@@ -110,6 +115,8 @@ Result<> check_policy(const JobPolicy& policy) {
   if (policy.fault_retry_times < 0 || policy.fault_retry_times > most_retries) {
     return fail(fmt::format("fault-retry-times must be 0 to {}", most_retries));
   }
+  if (stop_signal_name(policy.stop_signal).empty())
+    return fail("the stop signal is not one that a script can save on");
   if (policy.backoff_limit < 0) return fail("backoffLimit cannot be negative");
   if (policy.standby_replicas < 0 || policy.standby_replicas > most_replicas) {
     return fail(fmt::format("standby-replicas must be 0 to {}", most_replicas));

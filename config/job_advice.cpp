@@ -1,4 +1,4 @@
-// Recovery settings that are each sound, and will not do together what their author expects.
+// Settings that are each sound, and will not do together what their author expects.
 
 #include <fmt/format.h>
 
@@ -6,6 +6,7 @@
 #include <array>
 
 #include "config/job_readers.h"
+#include "config/own_variables.h"
 #include "config/text.h"
 
 namespace npuward {
@@ -51,6 +52,9 @@ void advise_on_restarts(const JobSpec& spec, JobWarnings& warnings) {
                                 policy.sub_healthy_strategy == SubHealthyStrategy::grace_exit;
   if (stops_gracefully && policy.grace_period == 0s)
     warnings.add("terminationGracePeriodSeconds is 0, which leaves no time to save");
+  if (spec.batch.min_available > 0 &&
+      std::ranges::count(policy.recover_strategy, Rung::elastic_training) == 0)
+    warnings.add("minAvailable has no effect without elastic-training: all replicas start together");
   if (policy.pod_rescheduling && spec.framework == Framework::tensorflow)
     warnings.add("pod-rescheduling is not meant for TensorFlow jobs; take the label away");
 }
@@ -100,6 +104,15 @@ void advise_on_recovery(JobDraft& draft) {
   advise_on_restarts(draft.spec, draft.warnings);
   advise_on_library(draft.spec.policy, draft.warnings);
   advise_on_mindio(draft);
+}
+
+void advise_on_variables(JobDraft& draft) {
+  for (const Role& role : draft.spec.roles) {
+    for (const Variable& variable : role.variables) {
+      if (variable.field != PodField::chips && overrides_variable(draft.spec, variable.name))
+        draft.warnings.add(fmt::format("the file's {} has no effect: npuward sets it", variable.name));
+    }
+  }
 }
 
 }  // namespace npuward

@@ -116,6 +116,7 @@ JobFile read_job(const std::vector<Field>& documents, const std::string& file_na
   if (const auto checked = check_all_but_commands(draft.spec); !checked) draft.job.reject(checked.error());
   read_topology(draft);
   advise_on_recovery(draft);
+  advise_on_variables(draft);
   name_what_is_left(draft);
   const auto& obstacles = draft.warnings.obstacles();
   return {.spec = draft.spec,

@@ -63,6 +63,7 @@ Field label_or_annotation(const Field& metadata, std::string_view key);
 Role& add_role(JobDraft& draft, const std::string& name, int replicas, const Field& pod_template,
                bool leads = false);
 std::vector<Variable> read_variables(JobDraft& draft, const Field& container, const Field& pod_metadata);
+void read_affinity(JobDraft& draft, const Field& pod_spec, Role& role);
 // Whole chips, under any of the names that device plugins give them.
 bool is_npu_resource(std::string_view name);
 
@@ -71,6 +72,8 @@ void read_deadline(JobDraft& draft, const Field& seconds);
 void read_queue(JobDraft& draft, const Field& queue);
 void read_priority_class(JobDraft& draft, const Field& name);
 void read_min_available(JobDraft& draft, const Field& count);  // After the roles.
+
+void read_volcano_plugins(JobDraft& draft, const Field& plugins);  // After the roles.
 
 // The frames. Each adds the roles.
 void read_ascend_job(JobDraft& draft);
@@ -85,5 +88,6 @@ void read_policy(const std::function<Field(std::string_view)>& setting, JobPolic
 void read_topology(JobDraft& draft);
 void read_batch_options(JobDraft& draft);
 void advise_on_recovery(JobDraft& draft);
+void advise_on_variables(JobDraft& draft);
 
 }  // namespace npuward

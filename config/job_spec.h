@@ -43,19 +43,21 @@ struct JobPolicy {
   std::optional<Duration> hang_timeout;  // Learned when absent.
   std::optional<Duration> log_timeout;   // Silent logs count as a hang only when this is set.
   bool straggler_is_sub_healthy = false;
+  int stop_signal = 15;  // SIGTERM. What asks the ranks to save and stop.
   NPUWARD_RECORD(JobPolicy, sub_healthy_strategy, recover_strategy, process_recovery, fault_scheduling,
                  pod_rescheduling, fault_retry_times, backoff_limit, grace_period, wait_reschedule_timeout,
                  all_workers_must_succeed, standby_replicas, hang_timeout, log_timeout,
-                 straggler_is_sub_healthy)
+                 straggler_is_sub_healthy, stop_signal)
 };
 
 // The values of a container's `fieldRef` that exist outside Kubernetes.
-enum class PodField { address, node_name, pod_name, project, chips };
-NPUWARD_NAMES(PodField, "address", "nodeName", "podName", "project", "chips")
+// `index` counts within the role, and `hosts` are the addresses of the role that the variable's value names.
+enum class PodField { address, node_name, pod_name, project, chips, uid, index, hosts };
+NPUWARD_NAMES(PodField, "address", "nodeName", "podName", "project", "chips", "uid", "index", "hosts")
 
 struct SecretKey {
   std::string name;
-  std::string key;
+  std::string key;  // Empty: each key is a variable, named as this one is with the key for its final *.
   bool optional = false;
   NPUWARD_RECORD(SecretKey, name, key, optional)
 };
@@ -82,6 +84,19 @@ struct Preparation {
 enum class RestartPolicy { never, always, on_failure, exit_code };
 NPUWARD_NAMES(RestartPolicy, "Never", "Always", "OnFailure", "ExitCode")
 
+constexpr const char* host_name_label = "kubernetes.io/hostname";
+
+enum class LabelTest { in, not_in, exists, does_not_exist, greater, less };
+NPUWARD_NAMES(LabelTest, "In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt")
+
+struct NodeRequirement {
+  std::string key;
+  LabelTest test = LabelTest::in;
+  std::vector<std::string> values;
+  NPUWARD_RECORD(NodeRequirement, key, test, values)
+};
+using NodeTerm = std::vector<NodeRequirement>;  // All must hold.
+
 // One entry of replicaSpecs.
 struct Role {
   std::string name;
@@ -94,8 +109,11 @@ struct Role {
   RestartPolicy restart_policy = RestartPolicy::never;
   std::map<std::string, std::string> node_selector;  // With host-arch and accelerator-type.
   std::string image;                                 // Only shown.
+  std::vector<NodeTerm> node_affinity;               // If there are any, one must hold.
+  std::string chip_model;                            // Such as "Ascend310P". Empty: any.
+  bool completes_job = false;  // Once its replicas have succeeded, so has the job, and the rest are stopped.
   NPUWARD_RECORD(Role, name, replicas, npus, command, variables, directory, preparation, restart_policy,
-                 node_selector, image)
+                 node_selector, image, node_affinity, chip_model, completes_job)
 };
 
 enum class TorAffinity { off, normal, large_model };
@@ -107,7 +125,8 @@ struct Topology {
   int sp_block = 0;    // NPUs in a logical SuperPoD. 0: not given.
   bool prefers_idlest_super_pod = false;
   TorAffinity tor_affinity = TorAffinity::off;
-  NPUWARD_RECORD(Topology, layout, sp_block, prefers_idlest_super_pod, tor_affinity)
+  bool keeps_replicas_apart = false;  // Else one without NPUs may share the node of one that has some.
+  NPUWARD_RECORD(Topology, layout, sp_block, prefers_idlest_super_pod, tor_affinity, keeps_replicas_apart)
 };
 
 // What a batch system adds around the command.
@@ -164,6 +183,8 @@ int npu_count(const JobSpec& spec);
 const Role& role_of(const JobSpec& spec, int replica_index);
 
 constexpr int most_replicas = 20'000;
+// Every order carries the lists, so their cost grows with the square of the job's size.
+constexpr int most_replicas_with_host_lists = 256;
 constexpr int most_npus_per_replica = 64;
 constexpr int most_retries = 1'000'000;
 constexpr Duration longest_grace_period = 24h;

@@ -49,11 +49,13 @@ void read_layout(JobDraft& draft) {
   const std::string name = in_lower_case(named.word());
   const Layout* layout = find_layout(name);
   if (layout == nullptr) {
-    // Newer servers bring new names of the same form, and any word may label a node.
+    // Newer servers bring new names, often of the same form, and any word may label a node.
     const bool has_usual_form = name.starts_with("chip") && name.find("-node") != std::string::npos;
-    if (policy && !has_usual_form) policy.reject(parse_word(name, layout_names()).error());
-    draft.warnings.add(named, fmt::format("{} {} is not a known layout, so any free chips will do{}",
-                                          named.key(), in_quotes(name), suggestion(name, layout_names())));
+    const std::string hint = suggestion(name, layout_names());
+    if (policy && !has_usual_form && !hint.empty()) policy.reject(parse_word(name, layout_names()).error());
+    draft.warnings.add(named,
+                       fmt::format("{} {} is not a known layout, so any free chips will do{}{}", named.key(),
+                                   in_quotes(name), policy ? "" : ", on nodes with that label", hint));
     return;
   }
   draft.spec.topology.layout = name;
@@ -75,6 +77,10 @@ void read_layout(JobDraft& draft) {
 void read_topology(JobDraft& draft) {
   read_selectors(draft);
   read_layout(draft);
+  // These are MindCluster's, and would otherwise be taken for slips of keys that we do read.
+  for (const char* key : {"ra-block", "podAffinity"}) {
+    if (draft.setting(key)) draft.warnings.no_effect(key);
+  }
   Topology& topology = draft.spec.topology;
   if (const Field affinity = draft.setting("tor-affinity"))
     topology.tor_affinity = affinity.as(parse_name<TorAffinity>);

@@ -48,6 +48,7 @@ constexpr std::array layouts{
     Layout{"module", 4, 8, module_counts, module_counts, false, true},
     also_called("half", half),
     also_called("card", cards),
+    Layout{"card-910b-2", 1, 2, up_to(2), up_to(2)},
     also_called("module-910b-8", a2),
     also_called("module-910b-16", a2_box),
     also_called("module-a3-16", a3),
@@ -73,6 +74,13 @@ std::vector<std::string_view> layout_names() {
   std::vector<std::string_view> names;
   for (const Layout& layout : layouts) names.push_back(layout.name);
   return names;
+}
+
+std::string_view chip_model_in(std::string_view name) {
+  const auto has = [&](std::string_view part) { return name.find(part) != std::string_view::npos; };
+  if (has("910") || has("1980")) return "Ascend910";
+  if (has("310P") || has("310p")) return "Ascend310P";
+  return has("310") ? "Ascend310" : "";
 }
 
 Result<> check_npu_count(const Layout& layout, int npus, bool distributed) {

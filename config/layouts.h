@@ -25,6 +25,10 @@ struct Layout {
 const Layout* find_layout(std::string_view name);
 std::vector<std::string_view> layout_names();
 
+// "Ascend910" for a chip called "910B3" or the resource "huawei.com/Ascend910". Empty if it is none that we
+// know.
+std::string_view chip_model_in(std::string_view name);
+
 // `distributed`: several replicas have NPUs. A replica with none always passes.
 Result<> check_npu_count(const Layout& layout, int npus, bool distributed);
 Result<> check_sp_block(const JobSpec& spec);

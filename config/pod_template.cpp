@@ -4,6 +4,7 @@
 #include <array>
 
 #include "config/job_readers.h"
+#include "config/layouts.h"
 #include "config/text.h"
 
 namespace npuward {
@@ -12,12 +13,13 @@ namespace {
 constexpr auto usual_npu_resources = std::to_array<std::string_view>(
     {"huawei.com/Ascend910", "huawei.com/Ascend310", "huawei.com/Ascend310P", "huawei.com/npu"});
 
-// "huawei.com/Ascend310P-2c" is two cores of a chip, and "huawei.com/ascend-1980" a whole one.
+// "huawei.com/Ascend310P-2c" is two cores of a chip. "ascend-1980" and "Ascend910B4-1" are whole ones.
 bool is_part_of_npu(std::string_view resource) {
   const std::string name = in_lower_case(resource);
   constexpr std::string_view family = "huawei.com/ascend";
-  return name == "huawei.com/npu-core" ||
-         (name.starts_with(family) && name.find('-', family.size() + 1) != std::string::npos);
+  if (!name.starts_with(family)) return name == "huawei.com/npu-core";
+  const auto dash = name.find('-', family.size() + 1);
+  return name.find_first_not_of("-0123456789", dash) != std::string::npos;
 }
 
 std::optional<int> read_npus(const Field& amounts, JobWarnings& warnings) {
@@ -46,6 +48,15 @@ int read_resources(const Field& resources, JobWarnings& warnings) {
         fmt::format("requests has {} NPUs and limits has {}; make them equal", *requested, *limit));
   }
   return requested.value_or(limit.value_or(0));
+}
+
+std::string read_chip_model(const Field& resources) {
+  for (const char* amounts : {"requests", "limits"}) {
+    for (const Field& amount : resources[amounts].entries()) {
+      if (is_npu_resource(amount.key())) return std::string(chip_model_in(amount.key()));
+    }
+  }
+  return "";
 }
 
 // The one named "ascend", else the first that has NPUs, else the first.
@@ -116,8 +127,8 @@ void name_idle_parts(const JobDraft::Pod& pod, JobWarnings& warnings) {
     }
     port.dismiss();
   }
-  if (const Field hooks = pod.container["lifecycle"]) {
-    warnings.add(hooks, "lifecycle hooks do not run; a stop sends SIGTERM to the ranks themselves");
+  if (const Field hooks = pod.container["lifecycle"]; hooks["preStop"] || hooks["postStart"]) {
+    warnings.add(hooks, "lifecycle hooks do not run; a stop signals the ranks themselves");
     hooks.dismiss();
   }
   if (const Field mounts = pod.container["volumeMounts"]; !mounts.items().empty()) {
@@ -147,6 +158,9 @@ bool is_npu_resource(std::string_view name) {
 Role& add_role(JobDraft& draft, const std::string& name, int replicas, const Field& pod_template,
                bool leads) {
   const Field spec = pod_template["spec"];
+  // Under this label, the NPU resource counts hundredths of one chip.
+  if (const Field share = draft.setting("huawei.com/scheduler.softShareDev.aicoreQuota"))
+    share.reject("npuward cannot share a chip between jobs; drop this label, and ask for whole NPUs");
   const JobDraft::Pod pod{pod_template["metadata"], spec, find_container(draft, spec["containers"])};
   Role role{.name = name,
             .replicas = replicas,
@@ -155,7 +169,9 @@ Role& add_role(JobDraft& draft, const std::string& name, int replicas, const Fie
             .variables = read_variables(draft, pod.container, pod.metadata),
             .directory = word_in(pod.container["workingDir"]),
             .preparation = read_preparation(draft, pod),
-            .image = word_in(pod.container["image"])};
+            .image = word_in(pod.container["image"]),
+            .chip_model = read_chip_model(pod.container["resources"])};
+  read_affinity(draft, spec, role);
   if (role.command.empty()) {
     pod.container["command"].refuse_misspelling();
     draft.warnings.obstacle(pod.container["command"],

@@ -4,6 +4,7 @@
 #include <climits>
 
 #include "config/job_readers.h"
+#include "config/stop_signal.h"
 #include "config/text.h"
 
 namespace npuward {
@@ -34,10 +35,23 @@ std::vector<Rung> read_recover_strategy(const Field& field) {
   return *parse_recover_strategy(names);
 }
 
+// A save needs every rank, so one signal holds for all roles.
+int read_stop_signal(JobDraft& draft) {
+  Field chosen = draft.setting("npuward.io/stop-signal");
+  for (const JobDraft::Pod& pod : draft.pods) {
+    const Field own = pod.container["lifecycle"]["stopSignal"];
+    if (!chosen) chosen = own;
+    if (own && own.as(parse_stop_signal) != chosen.as(parse_stop_signal))
+      own.reject(fmt::format("a job has one stop signal, and line {} gives another", chosen.line()));
+  }
+  return chosen ? chosen.as(parse_stop_signal) : JobPolicy{}.stop_signal;
+}
+
 }  // namespace
 
 void read_policy_labels(JobDraft& draft) {
   read_policy([&](std::string_view key) { return draft.setting(key); }, draft.spec.policy, draft.warnings);
+  draft.spec.policy.stop_signal = read_stop_signal(draft);
 }
 
 void read_policy(const std::function<Field(std::string_view)>& setting, JobPolicy& policy,

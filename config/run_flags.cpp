@@ -3,8 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <csignal>
 #include <functional>
 
+#include "config/stop_signal.h"
 #include "config/text.h"
 
 namespace npuward {
@@ -59,6 +61,17 @@ Result<std::vector<std::string>> as_list(const std::string& text) {
   return items;
 }
 
+// Those of a list that are not among torchrun's usual four.
+Result<std::vector<int>> as_user_signals(const std::string& text) {
+  std::vector<int> signals;
+  for (const std::string_view item : split_list(text)) {
+    const auto signal = parse_stop_signal(item);
+    if (!signal) return fail(signal.error());
+    if (*signal == SIGUSR1 || *signal == SIGUSR2) signals.push_back(*signal);
+  }
+  return signals;
+}
+
 // For flags that tune what we do differently anyway, such as how often torchrun polls.
 Result<> no_effect(RunFlags& /*flags*/, const std::string& /*text*/) { return {}; }
 
@@ -105,6 +118,10 @@ const std::vector<Flag>& all_flags() {
                   parse_name<FaultScheduling>),
       policy_flag("grace-period", "SECONDS", "From SIGTERM to SIGKILL (30)", &JobPolicy::grace_period,
                   parse_duration),
+      policy_flag("stop-signal", "NAME", "What asks the ranks to save and stop (SIGTERM)",
+                  &JobPolicy::stop_signal, parse_stop_signal),
+      {"signals-to-handle", "A,B", "SIGUSR1 or SIGUSR2 here stops the run, as SIGTERM does",
+       set(&RunFlags::user_signals, as_user_signals)},
       policy_flag("shutdown-timeout", "SECONDS", "", &JobPolicy::grace_period, parse_duration),
       policy_flag("hang-timeout", "SECONDS",
                   "No step for this long is a hang (learned); needs the trainer library",
@@ -133,7 +150,6 @@ const std::vector<Flag>& all_flags() {
       {"duplicate-stderr-filters", "LIST", "", only({""}, about_logs)},
       {"logs-specs", "NAME", "", only({"default"}, about_logs)},
       {"event-log-handler", "NAME", "", only({"null"}, "")},
-      {"signals-to-handle", "LIST", "", only({"SIGTERM,SIGINT,SIGHUP,SIGQUIT"}, "")},
       {"numa-binding", "MODE", "", only({}, "bind in the script, or use --no-python numactl")},
       {"virtual-local-rank", "", "", only({}, "")},
   };

@@ -47,6 +47,7 @@ struct RunFlags {
   std::string role = "default";
   std::string run_id = "none";
   std::string log_directory;
+  std::vector<int> user_signals;  // They stop the run too.
 
   std::optional<std::string> npu_smi;
   Duration probe_interval = ProbeSettings{}.interval;

@@ -26,9 +26,13 @@ std::string_view read_one_of(const Field& field, std::span<const std::string_vie
   return words[field.as([&](auto typed) { return parse_word(typed, words); })];
 }
 
-// What a failed pod leads to, where the policies say.
-std::optional<RestartPolicy> read_policies(JobDraft& draft, const Field& policies) {
-  std::optional<RestartPolicy> on_failure;
+struct Policies {
+  std::optional<RestartPolicy> on_failure;  // What a failed pod leads to, where they say.
+  bool completes_job = false;               // What a task's success does.
+};
+
+Policies read_policies(JobDraft& draft, const Field& policies) {
+  Policies read;
   for (const Field& policy : policies.items()) {
     const std::string_view action = policy["action"] ? read_one_of(policy["action"], actions) : "RestartJob";
     const bool restarts = action.starts_with("Restart");
@@ -37,15 +41,15 @@ std::optional<RestartPolicy> read_policies(JobDraft& draft, const Field& policie
     for (const Field& trigger : triggers) {
       const std::string_view event = read_one_of(trigger, events);
       if (event == "PodFailed" || event == "TaskFailed" || event == "*") {
-        if (!on_failure) on_failure = restarts ? RestartPolicy::on_failure : RestartPolicy::never;
+        if (!read.on_failure) read.on_failure = restarts ? RestartPolicy::on_failure : RestartPolicy::never;
       } else if (event == "TaskCompleted" && action == "CompleteJob") {
-        draft.spec.policy.all_workers_must_succeed = false;
+        read.completes_job = true;
       } else if (event != "PodEvicted" || (!restarts && action != "Ignore")) {
         draft.warnings.no_effect(fmt::format("policies {}/{}", event, action));
       }
     }
   }
-  return on_failure;
+  return read;
 }
 
 // MindCluster's files of these kinds name the framework in a variable, or by the container's name.
@@ -89,12 +93,14 @@ void read_volcano_job(JobDraft& draft) {
     const auto own = read_policies(draft, task["policies"]);
     // Under any other restartPolicy a pod never counts as failed.
     if (role.restart_policy == RestartPolicy::never)
-      role.restart_policy = own.value_or(for_all_tasks.value_or(RestartPolicy::never));
+      role.restart_policy = own.on_failure.value_or(for_all_tasks.on_failure.value_or(RestartPolicy::never));
+    role.completes_job = own.completes_job || for_all_tasks.completes_job;
   }
   if (draft.spec.roles.empty()) body["tasks"].reject("a job needs at least one replica");
   const int max_retry = body["maxRetry"] ? body["maxRetry"].integer(0, INT_MAX) : 0;
   policy.backoff_limit = max_retry > 0 ? max_retry : default_max_retry;
   draft.spec.framework = find_framework(draft);
+  read_volcano_plugins(draft, body["plugins"]);
   read_min_available(draft, body["minAvailable"]);
   read_queue(draft, body["queue"]);
   read_priority_class(draft, body["priorityClassName"]);
@@ -109,6 +115,8 @@ void read_kubernetes_job(JobDraft& draft) {
   // Kubernetes replaces a failed pod whatever its restartPolicy, and takes a limit of 0 at its word.
   role.restart_policy = limit > 0 ? RestartPolicy::on_failure : RestartPolicy::never;
   draft.spec.policy.backoff_limit = limit;
+  if (same_word(word_in(body["completionMode"]), "Indexed"))
+    role.variables.insert(role.variables.begin(), {.name = "JOB_COMPLETION_INDEX", .field = PodField::index});
   draft.warnings.accept_only(body["completions"], std::to_string(role.replicas));
   read_deadline(draft, body["activeDeadlineSeconds"]);
 }

@@ -149,11 +149,14 @@ class TreeBuilder : public YAML::EventHandler {
 YamlError syntax_error(std::string_view bytes, const YAML::Exception& error) {
   std::istringstream lines{std::string(bytes)};
   std::string line;
-  for (int number = 0; number <= error.mark.line && std::getline(lines, line);) ++number;
+  for (int number = 0; number <= error.mark.line && std::getline(lines, line); ++number) {
+    // After a key, such a space makes the parser stumble only on the next line.
+    if (number + 1 >= error.mark.line && line.find("\u00A0") != std::string::npos)
+      return {number + 1, "this is not valid YAML (retype its no-break spaces): " + in_quotes(line)};
+  }
   const bool is_tab_indented = line.find('\t') < line.find_first_not_of(" \t");
-  return {error.mark.line + 1,
-          fmt::format("this is not valid YAML ({}): {}",
-                      is_tab_indented ? "indent with spaces, not tabs" : error.msg, in_quotes(line))};
+  const std::string cause = is_tab_indented ? "indent with spaces, not tabs" : error.msg;
+  return {error.mark.line + 1, fmt::format("this is not valid YAML ({}): {}", cause, in_quotes(line))};
 }
 
 // The UTF-16 unit of a "\uD83D" at the start of the text, else 0.

@@ -120,8 +120,10 @@ struct Launch {
   int max_restarts = 0;
   std::optional<Duration> hang_timeout;
   std::optional<Duration> log_timeout;
+  int stop_signal = JobPolicy{}.stop_signal;
   NPUWARD_RECORD(Launch, preparation, main, ranks, files, inputs, outputs, log_copies, torchrun_shim, secrets,
-                 fallback_directory, run_as, chips, grace_period, max_restarts, hang_timeout, log_timeout)
+                 fallback_directory, run_as, chips, grace_period, max_restarts, hang_timeout, log_timeout,
+                 stop_signal)
 };
 
 struct InstanceOrder {

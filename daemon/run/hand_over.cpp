@@ -11,7 +11,8 @@
 
 namespace npuward {
 
-Result<int> hand_over(const std::string& launcher_address, const RankCommand& ranks) {
+Result<int> hand_over(const std::string& launcher_address, const RankCommand& ranks,
+                      std::vector<int> stopping_signals) {
   auto socket = connect_unix(launcher_address);
   if (!socket) return fail("cannot reach this replica's launcher: " + socket.error());
   // Anyone can take a free abstract address, and what we send includes our environment.
@@ -26,8 +27,9 @@ Result<int> hand_over(const std::string& launcher_address, const RankCommand& ra
     loop.stop();
   };
   const auto launcher = Channel::open(loop, std::move(*socket), {on_message, [&] { loop.stop(); }});
+  stopping_signals.insert(stopping_signals.end(), {SIGINT, SIGTERM});
   const Subscription signals = loop.on_signal(
-      {SIGINT, SIGTERM}, [&](int signal) { launcher->send(encode(FromCaller(Interrupt{signal}))); });
+      stopping_signals, [&](int signal) { launcher->send(encode(FromCaller(Interrupt{signal}))); });
   launcher->send(encode(FromCaller(HandOver{ranks, ::umask(0)})),
                  {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO});
   loop.run();

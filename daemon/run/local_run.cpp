@@ -33,7 +33,8 @@ class LocalRun {
     agent_.emplace(loop_, settings, true, [this](FromAgent message) { send(std::move(message)); });
     if (const auto opened = agent_->open(); !opened) return fail(opened.error());
 
-    std::vector<int> signals{SIGINT, SIGTERM};
+    std::vector<int> signals = plan_.user_signals;
+    signals.insert(signals.end(), {SIGINT, SIGTERM});
     // nohup has asked for SIGHUP to be ignored.
     if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) signals.push_back(SIGHUP);
     const Subscription on_signal = loop_.on_signal(signals, [this](int signal) { cancel(signal); });

@@ -14,6 +14,7 @@ struct RunPlan {
   std::vector<int> chips;
   ProbeSettings probe;
   std::optional<Gathering> gathering;  // Absent on a single node.
+  std::vector<int> user_signals;       // They stop it as SIGTERM does.
 };
 
 struct RunObserver {

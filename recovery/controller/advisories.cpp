@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "config/stop_signal.h"
+
 namespace npuward::controller {
 namespace {
 
@@ -60,13 +62,13 @@ void warn_of_missing_handlers(Job& job) {
       if (rank.handles_sigterm == false) lacking.push_back(rank.rank);
     }
   }
+  const std::string signal = stop_signal_name(job.policy.stop_signal);
   const std::string warned = "no handler";
   if (!lacking.empty() && job.first_time(warned)) {
-    job.warn(
-        "NoSigtermHandler",
-        fmt::format("no SIGTERM handler in {}, so {} would stop the job without a save; most frameworks save "
-                    "only when told to, such as Megatron with --exit-signal-handler",
-                    describe_ranks(lacking), name_of(strategy)));
+    job.warn("NoSigtermHandler",
+             fmt::format("no {} handler in {}, so {} would stop the job without a save; most frameworks save "
+                         "only when told to, such as Megatron with --exit-signal-handler",
+                         signal, describe_ranks(lacking), name_of(strategy)));
   }
   const bool was_warned = std::ranges::find(job.record.noted, warned) != job.record.noted.end();
   const bool all_have_one = job.all_members([](const InstanceStatus& status) {
@@ -75,7 +77,7 @@ void warn_of_missing_handlers(Job& job) {
     });
   });
   if (was_warned && all_have_one && job.first_time("handler")) {
-    job.note("SigtermHandler", "every rank now has a SIGTERM handler");
+    job.note("SigtermHandler", "every rank now has a " + signal + " handler");
   }
 }
 
@@ -89,6 +91,7 @@ std::string grace_warning(Duration grace_period, Duration slowest_save) {
 void review_stops(Job& job) {
   std::map<SaveOutcome, std::vector<RankStop>> by_outcome;
   Incident* incident = job.open_incident();
+  const std::string signal = stop_signal_name(job.policy.stop_signal);
   bool was_asked_to_save = false;
   for (const InstanceRecord* member : job.members()) {
     was_asked_to_save |= member->directive.goal == Goal::stop && !member->directive.group_is_broken;
@@ -107,14 +110,14 @@ void review_stops(Job& job) {
     if (outcome != SaveOutcome::not_saved && was_asked_to_save)
       job.record.slowest_save = std::max(job.record.slowest_save, slowest.signal_to_exit);
     if (outcome == SaveOutcome::saved) {
-      job.note("Saved", fmt::format("{} saved and exited within {} of SIGTERM", ranks, took));
+      job.note("Saved", fmt::format("{} saved and exited within {} of {}", ranks, took, signal));
     } else if (outcome == SaveOutcome::killed) {
       job.warn("Killed",
-               fmt::format("{} not saved: still running {} after SIGTERM, and killed", ranks, took));
+               fmt::format("{} not saved: still running {} after {}, and killed", ranks, took, signal));
     } else if (was_asked_to_save) {
-      job.warn("NotSaved",
-               fmt::format("{} not saved: {}", ranks,
-                           slowest.exit.empty() ? "no SIGTERM handler" : "ended with " + slowest.exit));
+      job.warn("NotSaved", fmt::format("{} not saved: {}", ranks,
+                                       slowest.exit.empty() ? "no " + signal + " handler"
+                                                            : "ended with " + slowest.exit));
     }
   }
   // Without the library a dump is only a request, which the ranks may not have met.

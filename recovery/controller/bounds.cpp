@@ -41,13 +41,6 @@ std::string_view leaf_of(const Node& node) {
   return node.label(key);
 }
 
-bool matches_selector(const Node& node, const std::string& key, const std::string& value) {
-  if (const std::string& label = node.label(key); !label.empty()) return label == value;
-  if (key == "kubernetes.io/hostname") return node.record.name == value;
-  const Layout* layout = key == "accelerator-type" ? find_layout(value) : nullptr;
-  return layout == nullptr ? value.empty() : layout->node_size == std::ssize(node.health.chips);
-}
-
 CrossedLeaves find_crossed_leaves(const Fleet& fleet, const JobRecord& job) {
   struct Spread {
     Names leaves;

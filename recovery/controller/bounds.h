@@ -12,8 +12,6 @@ std::string_view architecture_of(const Node& node);
 std::string_view super_pod_of(const Node& node);
 std::string_view leaf_of(const Node& node);
 
-bool matches_selector(const Node& node, const std::string& key, const std::string& value);
-
 using Names = std::set<std::string_view>;
 
 // Leaf switches under which another job has NPUs, while it also has some elsewhere.

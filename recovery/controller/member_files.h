@@ -11,4 +11,7 @@ std::vector<MemberFile> member_files(const JobRecord& job, const InstanceRecord&
 // The logical SuperPoD of the member in that seat.
 int logical_super_pod(const JobSpec& spec, const Seat& seat);
 
+// In the order of their replicas, with commas between.
+std::string addresses_of_role(const JobRecord& job, const InstanceRecord& instance, std::string_view role);
+
 }  // namespace npuward::controller

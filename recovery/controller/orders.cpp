@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "config/own_variables.h"
 #include "config/references.h"
 #include "config/text.h"
 #include "recovery/controller/member_files.h"
@@ -20,9 +21,10 @@ std::string list_chips(const std::vector<AssignedChip>& chips, Format format) {
   return list;
 }
 
-std::string chip_names(const std::vector<AssignedChip>& chips) {
+std::string chip_names(const Role& role, const std::vector<AssignedChip>& chips) {
+  const std::string model = role.chip_model.empty() ? "Ascend910" : role.chip_model;
   return list_chips(chips, [&](std::size_t position) {
-    return "Ascend910-" + to_string(static_cast<int>(chips[position].physical_id));
+    return model + '-' + to_string(static_cast<int>(chips[position].physical_id));
   });
 }
 
@@ -71,8 +73,11 @@ Environment container_variables(const JobRecord& job, const InstanceRecord& inst
   const Role& role = role_of(job.spec, instance.replica);
   const auto& chips = instance.chips;
   Environment environment = framework_variables(job, instance);
+  if (lacks_mindspore_scheduler(job.spec)) {
+    for (const char* name : {"MS_ROLE", "MS_SCHED_HOST"}) environment.erase(name);
+  }
   environment.insert({
-      {"ASCEND_VISIBLE_DEVICES", chip_names(chips)},
+      {"ASCEND_VISIBLE_DEVICES", chip_names(role, chips)},
       // With no container to hide the other chips, this is what keeps the job on its own.
       {"ASCEND_RT_VISIBLE_DEVICES", list_chips(chips,
                                                [&](std::size_t position) {
@@ -98,8 +103,23 @@ Environment container_variables(const JobRecord& job, const InstanceRecord& inst
   return environment;
 }
 
-std::string field_value(const JobRecord& job, const InstanceRecord& instance, PodField field) {
+int index_in_role(const JobSpec& spec, int replica) {
+  for (const Role& role : spec.roles) {
+    if (replica < role.replicas) break;
+    replica -= role.replicas;
+  }
+  return replica;
+}
+
+std::string field_value(const JobRecord& job, const InstanceRecord& instance, PodField field,
+                        const std::string& argument) {
   switch (field) {
+    case PodField::uid:
+      return instance.id;
+    case PodField::index:
+      return to_string(index_in_role(job.spec, instance.replica));
+    case PodField::hosts:
+      return addresses_of_role(job, instance, argument);
     case PodField::address:
       return instance.site.address;
     case PodField::node_name:
@@ -109,22 +129,34 @@ std::string field_value(const JobRecord& job, const InstanceRecord& instance, Po
     case PodField::project:
       return job.spec.project;
     default:
-      return chip_names(instance.chips);
+      return chip_names(role_of(job.spec, instance.replica), instance.chips);
   }
 }
 
+// An optional secret may give no variable, and a whole one gives several.
+Environment resolve(const JobRecord& job, const InstanceRecord& instance, const Variable& variable,
+                    const Environment& earlier) {
+  if (variable.field) return {{variable.name, field_value(job, instance, *variable.field, variable.value)}};
+  if (!variable.secret) return {{variable.name, expand_references(variable.value, earlier)}};
+  const std::string wanted = secret_id(*variable.secret);
+  const std::string prefix = variable.name.substr(0, variable.name.size() - 1);
+  Environment found;
+  for (const auto& [id, value] : job.secrets) {
+    if (id == wanted) found[variable.name] = value;
+    if (variable.secret->key.empty() && id.starts_with(wanted))
+      found[prefix + id.substr(wanted.size())] = value;
+  }
+  return found;
+}
+
 Program program_for(const JobRecord& job, const InstanceRecord& instance, const Preparation& container) {
-  const Environment ours = container_variables(job, instance);
-  Program program{.name = container.name, .environment = ours, .directory = container.directory};
+  Program program{.name = container.name,
+                  .environment = container_variables(job, instance),
+                  .directory = container.directory};
   for (const Variable& variable : container.variables) {
-    // Ours win, as the Ascend Operator's do: they come last in the container's list.
-    if (ours.contains(variable.name) ||
-        (variable.secret && !job.secrets.contains(secret_id(*variable.secret))))
-      continue;
-    const std::string value = variable.field ? field_value(job, instance, *variable.field)
-                                             : expand_references(variable.value, program.environment);
-    program.environment[variable.name] =
-        variable.secret ? job.secrets.at(secret_id(*variable.secret)) : value;
+    for (auto& [name, value] : resolve(job, instance, variable, program.environment)) {
+      if (!overrides_variable(job.spec, name)) program.environment[name] = std::move(value);
+    }
   }
   for (const std::string& argument : container.command)
     program.command.push_back(expand_references(argument, program.environment));
@@ -159,7 +191,8 @@ InstanceOrder order_for(const JobRecord& job, const InstanceRecord& instance) {
                 .grace_period = policy.grace_period,
                 .max_restarts = policy.fault_retry_times,
                 .hang_timeout = policy.hang_timeout,
-                .log_timeout = policy.log_timeout};
+                .log_timeout = policy.log_timeout,
+                .stop_signal = policy.stop_signal};
   for (const Preparation& step : role.preparation)
     launch.preparation.push_back(program_for(job, instance, step));
   return {instance.id,        job.uuid,          instance.revision,

@@ -3,11 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 #include <unordered_set>
 
 #include "recovery/controller/chip_choice.h"
 #include "recovery/controller/seating.h"
+#include "recovery/controller/selectors.h"
 
 namespace npuward::controller {
 namespace {
@@ -46,6 +48,18 @@ const std::string* unmatched_key(const Node& node, const Role& role) {
   return nullptr;
 }
 
+// Empty if the node is what the role asks for, apart from its nodeSelector.
+std::string_view mismatch(const Node& node, const Role& role) {
+  if (!matches_affinity(node, role.node_affinity)) return "outside its nodeAffinity";
+  return role.npus == 0 || has_chip_model(node, role.chip_model) ? "" : "with another model of NPU";
+}
+
+bool ask_for_the_same(const Role& one, const Role& other) {
+  return &one == &other ||
+         std::tie(one.npus, one.node_selector, one.node_affinity, one.chip_model) ==
+             std::tie(other.npus, other.node_selector, other.node_affinity, other.chip_model);
+}
+
 // One request: a pass over the nodes, and then the seating.
 class Search {
  public:
@@ -57,8 +71,8 @@ class Search {
         needs_network_(replica_count(job.spec) > 1),
         may_use_reserve_(job.generation.number > 0 && duty != Duty::standby),
         bounds_(fleet, job, replicas) {
-    own_nodes_.reserve(job.instances.size());
-    for (const InstanceRecord& instance : job.instances) own_nodes_.insert(instance.node);
+    for (const InstanceRecord& instance : job.instances)
+      own_nodes_.at(bench_of(role_of(job.spec, instance.replica))).insert(instance.node);
     for (const int replica : replicas) {
       const Role& role = role_of(job.spec, replica);
       wishes_.push_back({replica, enrol(role), role.npus > 0, bounds_.block_of(replica)});
@@ -96,11 +110,14 @@ class Search {
   }
 
  private:
+  // A node takes one of the job's replicas from each bench.
+  [[nodiscard]] std::size_t bench_of(const Role& role) const {
+    return role.npus == 0 && !job_.spec.topology.keeps_replicas_apart ? 1 : 0;
+  }
+
   int enrol(const Role& role) {
-    auto kind = std::ranges::find_if(kinds_, [&](const Kind& other) {
-      return other.role == &role ||
-             (other.role->npus == role.npus && other.role->node_selector == role.node_selector);
-    });
+    auto kind =
+        std::ranges::find_if(kinds_, [&](const Kind& other) { return ask_for_the_same(*other.role, role); });
     if (kind == kinds_.end()) kind = kinds_.insert(kind, {&role});
     ++kind->wanted;
     return static_cast<int>(kind - kinds_.begin());
@@ -115,7 +132,8 @@ class Search {
       const Opening opening = examine(node);
       if (opening.kinds == 0) continue;
       openings_.push_back(opening);
-      if (may_stop_early && opening.tier == 0 && opening.free_chips == kinds_.front().role->npus &&
+      if (may_stop_early && opening.tier == 0 && !opening.failed_the_job &&
+          opening.free_chips == kinds_.front().role->npus &&
           ++perfect[architecture_of(node)] == wishes_.size())
         return;
     }
@@ -124,7 +142,8 @@ class Search {
   Opening examine(const Node& node) {
     constexpr int states = names_of(NodeState{}).size();
     Opening opening{.node = &node,
-                    .tier = static_cast<int>(node.health.state) + (is_reserved(node) ? states : 0)};
+                    .tier = static_cast<int>(node.health.state) + (is_reserved(node) ? states : 0),
+                    .failed_the_job = job_.incident && job_.incident->node == node.record.name};
     for (std::size_t number = 0; number < kinds_.size(); ++number) {
       Kind& kind = kinds_[number];
       if (const std::string* key = unmatched_key(node, *kind.role)) {
@@ -144,7 +163,8 @@ class Search {
   }
 
   [[nodiscard]] std::string_view objection(const Node& node, const Role& role) const {
-    if (own_nodes_.contains(node.record.name)) return "already in the job";
+    if (own_nodes_.at(bench_of(role)).contains(node.record.name)) return "already in the job";
+    if (const auto why = mismatch(node, role); !why.empty()) return why;
     if (const auto why = objection_to_all(node); !why.empty()) return why;
     if (is_reserved(node) && !may_use_reserve_) return "reserved as spares";
     if (const auto why = bounds_.objection(node, role.npus > 0); !why.empty()) return why;
@@ -201,7 +221,7 @@ class Search {
   bool needs_network_;
   bool may_use_reserve_;
   Bounds bounds_;
-  std::unordered_set<std::string_view> own_nodes_;
+  std::array<std::unordered_set<std::string_view>, 2> own_nodes_;  // By bench.
   std::vector<Kind> kinds_;
   std::vector<Wish> wishes_;
   std::vector<Opening> openings_;
@@ -232,7 +252,7 @@ bool may_serve(const Fleet& fleet, const JobRecord& job, const InstanceRecord& s
   const Node& node = fleet.nodes().at(spare.node);
   const Role& role = role_of(job.spec, replica);
   return std::ssize(spare.chips) == role.npus && unmatched_key(node, role) == nullptr &&
-         Bounds(fleet, job, {replica}).objection(node, role.npus > 0).empty();
+         mismatch(node, role).empty() && Bounds(fleet, job, {replica}).objection(node, role.npus > 0).empty();
 }
 
 }  // namespace npuward::controller

@@ -15,7 +15,7 @@ struct Grant {
   std::vector<AssignedChip> chips;
 };
 
-// A node and chips for each of `replicas`, all or none, each on a node that the job does not use yet.
+// A node and chips for each of `replicas`, all or none, each on a node where the job has no like replica.
 // With the job's instances, they keep its topology rules. The error says what the job waits for.
 Result<std::vector<Grant>> place(const Fleet& fleet, const JobRecord& job, const std::vector<int>& replicas,
                                  Duty duty = Duty::member);

@@ -74,15 +74,20 @@ Result<Environment> Projects::secrets_for(const JobSpec& spec) const {
       variables.insert(variables.end(), step.variables.begin(), step.variables.end());
   }
   const auto& secrets = find(spec.project).secrets;
+  const Environment none;
   Environment values;
   for (const Variable& variable : variables) {
     if (!variable.secret) continue;
     const SecretKey& wanted = *variable.secret;
-    if (secrets.contains(wanted.name) && secrets.at(wanted.name).contains(wanted.key)) {
-      values[secret_id(wanted)] = secrets.at(wanted.name).at(wanted.key);
-    } else if (!wanted.optional) {
-      return fail(fmt::format("secret {} of project {} to have the key {}; see `npuward secret set`",
-                              wanted.name, spec.project, wanted.key));
+    bool is_found = false;
+    for (const auto& [key, value] : secrets.contains(wanted.name) ? secrets.at(wanted.name) : none) {
+      if (!wanted.key.empty() && key != wanted.key) continue;
+      values[secret_id({wanted.name, key})] = value;
+      is_found = true;
+    }
+    if (!is_found && !wanted.optional) {
+      return fail(fmt::format("secret {} of project {}{}; see `npuward secret set`", wanted.name,
+                              spec.project, wanted.key.empty() ? "" : " to have the key " + wanted.key));
     }
   }
   return values;

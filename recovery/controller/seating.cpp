@@ -40,15 +40,10 @@ class Room {
   bool seat(Wishes wishes) {
     if (wishes.size() > vacancies_) return false;
     for (Wish& wish : wishes) {
-      Queue& queue = queue_of(wish.kind);
-      while (queue.next < queue.pool.size() && queue.pool[queue.next]->is_taken) ++queue.next;
-      if (queue.next == queue.pool.size()) {
-        vacate(wishes);
-        for (auto& [kind, each] : queues_) each.next = each.settled;
-        return false;
-      }
-      wish.opening = queue.pool[queue.next];
-      wish.opening->is_taken = true;
+      if (unsigned tried = 0; give_seat(wish, wishes, tried)) continue;
+      vacate(wishes);
+      for (auto& [kind, each] : queues_) each.next = each.settled;
+      return false;
     }
     for (auto& [kind, queue] : queues_) queue.settled = queue.next;
     vacancies_ -= wishes.size();
@@ -61,6 +56,26 @@ class Room {
     std::size_t next = 0;
     std::size_t settled = 0;
   };
+
+  // A free opening, or else that of a neighbour who can be moved. Each kind is asked to move at most once.
+  bool give_seat(Wish& wish, Wishes neighbours, unsigned& tried_kinds) {
+    tried_kinds |= 1U << wish.kind;
+    Queue& queue = queue_of(wish.kind);
+    while (queue.next < queue.pool.size() && queue.pool[queue.next]->is_taken) ++queue.next;
+    if (queue.next < queue.pool.size()) {
+      wish.opening = queue.pool[queue.next];
+      wish.opening->is_taken = true;
+      return true;
+    }
+    for (Wish& other : neighbours) {
+      Opening* const held = other.opening;
+      if (held == nullptr || (tried_kinds >> other.kind & 1U) != 0 || !fits(*held, wish.kind)) continue;
+      if (!give_seat(other, neighbours, tried_kinds)) continue;
+      wish.opening = held;
+      return true;
+    }
+    return false;
+  }
 
   Queue& queue_of(int kind) {
     const auto [position, is_new] = queues_.try_emplace(kind);
@@ -118,6 +133,12 @@ class SuperPods {
   std::set<std::pair<std::size_t, std::string_view>> by_vacancies_;
 };
 
+std::size_t nodes_needed(Wishes wishes, const Topology& topology) {
+  if (topology.keeps_replicas_apart) return wishes.size();
+  const std::size_t with_npus = std::ranges::count(wishes, true, &Wish::has_npus);
+  return std::max(with_npus, wishes.size() - with_npus);
+}
+
 // Each stage narrows or orders the pool for the next: architecture, leaf switches, SuperPoDs, nodes.
 class Seating {
  public:
@@ -131,7 +152,7 @@ class Seating {
     // The best node's architecture is tried first.
     for (const Opening* opening : pool) {
       const auto same = groups.extract(architecture_of(*opening->node));
-      if (same && same.mapped().size() >= wishes.size())
+      if (same && same.mapped().size() >= nodes_needed(wishes, topology_))
         outcome = with_and_without_npus(wishes, same.mapped());
       if (outcome || groups.empty()) break;
     }
@@ -144,7 +165,7 @@ class Seating {
     return fail("its roles cannot each have nodes of their own");
   }
 
-  Result<> with_and_without_npus(Wishes wishes, const Pool& pool) {
+  Result<> with_and_without_npus(Wishes wishes, Pool pool) {
     const auto without = std::ranges::find(wishes, false, &Wish::has_npus);
     const Wishes with(wishes.begin(), without);
     unsigned kinds = 0;
@@ -153,7 +174,14 @@ class Seating {
     std::ranges::copy_if(pool, std::back_inserter(with_npus),
                          [&](const Opening* opening) { return (opening->kinds & kinds) != 0; });
     auto outcome = with.empty() ? Result<>() : under_leaves(with, std::move(with_npus));
-    if (outcome) outcome = on_any_nodes({without, wishes.end()}, pool);
+    if (outcome && without != wishes.end()) {
+      if (!topology_.keeps_replicas_apart) {
+        // Beside the job's other replicas, they add no node whose failure could stop it.
+        std::ranges::stable_partition(pool, &Opening::is_taken);
+        for (Opening* opening : pool) opening->is_taken = false;
+      }
+      outcome = on_any_nodes({without, wishes.end()}, std::move(pool));
+    }
     if (!outcome) vacate(wishes);
     return outcome;
   }
@@ -243,16 +271,18 @@ Result<> seat(std::span<Wish> wishes, std::span<Opening> openings, const Bounds&
               const Topology& topology, const std::function<CrossedLeaves()>& crossed_leaves) {
   order_by_choice(wishes, openings, bounds);
   // The tightest fit leaves whole rings and nodes for large jobs.
-  std::ranges::stable_sort(
-      openings, {}, [](const Opening& each) { return std::tuple(each.tier, each.waste, each.free_chips); });
+  std::ranges::stable_sort(openings, {}, [](const Opening& each) {
+    return std::tuple(each.tier, each.failed_the_job, each.waste, each.free_chips);
+  });
   Seating seating(bounds, topology, crossed_leaves);
-  Result<> outcome = fail(fmt::format("its roles need {} different nodes", wishes.size()));
+  const std::size_t needed = nodes_needed(wishes, topology);
+  Result<> outcome = fail(fmt::format("its roles need {} different nodes", needed));
   Pool pool;
   for (std::size_t position = 0; position < openings.size() && !outcome; ++position) {
     pool.push_back(&openings[position]);
     const bool ends_tier =
         position + 1 == openings.size() || openings[position + 1].tier != pool.back()->tier;
-    if (ends_tier && pool.size() >= wishes.size()) outcome = seating.on_one_architecture(wishes, pool);
+    if (ends_tier && pool.size() >= needed) outcome = seating.on_one_architecture(wishes, pool);
   }
   return outcome;
 }

@@ -11,8 +11,9 @@ namespace npuward::controller {
 // A node that some of the replicas fit.
 struct Opening {
   const Node* node = nullptr;
-  unsigned kinds = 0;  // A bit for each kind of replica that fits.
-  int tier = 0;        // A tier is used only if the job does not fit in the lower ones.
+  unsigned kinds = 0;           // A bit for each kind of replica that fits.
+  int tier = 0;                 // A tier is used only if the job does not fit in the lower ones.
+  bool failed_the_job = false;  // In its latest incident.
   int waste = 0;
   int free_chips = 0;
   bool is_taken = false;

@@ -34,6 +34,21 @@ def test_secrets_reach_the_job_and_nothing_that_is_shown(sandbox, tmp_path):
     assert not any("hunter2" in text for text in [*shown, (cluster.root / "controller/log").read_text()])
 
 
+def test_env_from_gives_every_key_of_a_secret(sandbox, tmp_path):
+    cluster = sandbox()
+    job = shell("job", "echo $S3_USER $S3_KEY | tee received")
+    pod(job)["containers"][0]["envFrom"] = [
+        {"prefix": "S3_", "secretRef": {"name": "store"}},
+        {"secretRef": {"name": "absent", "optional": True}},
+    ]
+    cluster.submit(job)
+    assert "secret store" in cluster.describe("job")["reason"]
+    cluster.cli("secret", "set", "store", "USER=alice", "KEY=hunter2")
+    assert cluster.until_ended("job")["state"] == "Succeeded"
+    assert (tmp_path / "received").read_text() == "alice hunter2\n"
+    wait_for(lambda: cluster.logs("job") == "***** *******\n")
+
+
 LEAKY = """
 import os, pathlib, sys, time
 token = os.environ["TOKEN"]
@@ -160,6 +175,22 @@ def test_one_success_suffices_by_default_and_the_others_are_left_to_finish(sandb
     (tmp_path / "finish").touch()
     wait_for(lambda: cluster.nodes()["node-2"]["allocated"] == 0)
     assert marks(tmp_path, "finished") == [(1, pid)]
+
+
+def volcano_task(name, line, replicas, npus, **fields):
+    container = {"command": ["bash", "-c", line], "resources": {"limits": {"huawei.com/Ascend910": npus}}}
+    return {"name": name, "replicas": replicas, "template": {"spec": {"containers": [container]}}, **fields}
+
+
+def test_two_replicas_on_one_node_move_together_when_it_is_drained(sandbox, tmp_path):
+    cluster = sandbox(nodes=2)
+    tasks = [volcano_task("master", "exec sleep 600", 1, 0), volcano_task("worker", f"python {RANK}", 1, 1)]
+    metadata = {"name": "job", "labels": {"fault-scheduling": "grace"}}
+    cluster.submit({"kind": "Job", "metadata": metadata, "spec": {"tasks": tasks}})
+    await_ranks(tmp_path, 1)
+    cluster.cli("node", "drain", "node-1")
+    await_ranks(tmp_path, 1, generation=2)
+    assert [pod["node"] for pod in cluster.describe("job")["pods"]] == ["node-2", "node-2"]
 
 
 def test_the_rank_table_and_the_hostfile_follow_a_move(sandbox, tmp_path):

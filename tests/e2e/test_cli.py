@@ -104,6 +104,12 @@ def test_the_documented_job_file_validates():
     }
 
 
+def test_a_script_of_several_lines_is_shown_as_such():
+    pod = {"spec": {"containers": [{"command": ["sh", "-c", "cd code\ntrain"]}]}}
+    job = json.dumps({"kind": "Deployment", "metadata": {"name": "job"}, "spec": {"template": pod}})
+    assert "  Command:  sh -c 'cd code\n            train'\n" in npuward("validate", "-", input=job).stdout
+
+
 def test_a_job_with_no_command_validates_and_cannot_be_submitted():
     job = json.dumps(ascend_job("bare", []))
     assert "a command is needed" in npuward("validate", "-", input=job).stdout

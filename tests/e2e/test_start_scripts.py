@@ -70,6 +70,14 @@ def test_sigterm_reaches_a_rank_behind_a_wrapper_of_its_own(run, tmp_path):
     assert marks(tmp_path, "saved") == started and "has saved" in (tmp_path / "log").read_text()
 
 
+def test_a_user_signal_stops_a_run_that_was_told_to_handle_it(run, tmp_path):
+    job = run("--signals-to-handle", "SIGTERM,SIGUSR1", RANK)
+    started = await_ranks(tmp_path, 1)
+    job.process.send_signal(signal.SIGUSR1)
+    assert job.wait() == 128 + signal.SIGUSR1
+    assert marks(tmp_path, "saved") == started
+
+
 def test_a_nodes_shutdown_is_no_success_and_spends_no_retry(sandbox, tmp_path):
     """The leader exits 0 once the worker has been signalled, as ranks that stop together do."""
     cluster = sandbox(nodes=2)

@@ -79,7 +79,8 @@ TEST(JobFile, ReadsRolesWithTheLeaderFirst) {
             .npus = 4,
             .command = {"bash", "-c", "cd code\nbash train.sh\n"},
             .variables = {{.name = "EPOCHS", .value = "3"}, {.name = "IP", .field = PodField::address}},
-            .directory = "/srv/bert"};
+            .directory = "/srv/bert",
+            .chip_model = "Ascend910"};
   ASSERT_EQ(file.spec.roles.size(), 2);
   EXPECT_EQ(file.spec.roles[0], role);
   role.name = "Worker";
@@ -270,7 +271,8 @@ app: mindie-ms-server)"),
                               .torchrun_shim = false,
                               .identity = {{"APP_TYPE", "mindie-ms-server"}, {"MINDX_TASK_ID", "chat"}}};
   EXPECT_EQ(read(text).spec.batch, expected);
-  EXPECT_THAT(new_warnings(text), IsEmpty());
+  EXPECT_THAT(new_warnings(text),
+              ElementsAre(HasSubstr("minAvailable has no effect without elastic-training")));
   EXPECT_THAT(error_of(annotated("npuward.io/inputs: /mnt/data")), HasSubstr("is not NAME=PATH"));
   EXPECT_EQ(read(with_in_pod("priorityClassName: high") +
                  "---\nkind: PriorityClass\nmetadata: {name: high}\nvalue: 9\n")

@@ -62,6 +62,15 @@ TEST(Orders, AMindSporeSchedulerWithoutNpusTakesNoRank) {
               IsSupersetOf(Environment{{"MS_ROLE", "MS_SCHED"}, {"NPU_POD", "false"}}));
 }
 
+TEST(Orders, MindSporeIsNotToldToWaitForASchedulerThatItLacks) {
+  JobRecord job = running_job(Framework::mindspore, 2);
+  job.spec.roles.front().name = "Worker";
+  EXPECT_FALSE(last_workers_variables(job).contains("MS_ROLE"));
+  EXPECT_FALSE(last_workers_variables(job).contains("MS_SCHED_HOST"));
+  job.spec.roles.back().variables = {{"MS_SCHED_HOST", "elsewhere"}};
+  EXPECT_EQ(last_workers_variables(job).at("MS_SCHED_HOST"), "elsewhere");
+}
+
 TEST(Orders, TensorFlowGetsItsOwnAddressToo) {
   EXPECT_THAT(
       last_workers_variables(running_job(Framework::tensorflow, 2)),
@@ -80,6 +89,46 @@ TEST(Orders, ASuperPodJobsRankTableIsVersion12) {
   EXPECT_EQ(table["super_pod_list"][2],
             Json::parse(R"({"super_pod_id":"2","server_list":[{"server_id":"host2"}]})"));
   EXPECT_EQ(last_workers_variables(job).at("HCCL_LOGIC_SUPERPOD_ID"), "2");
+}
+
+TEST(Orders, TheRankTableLeavesOutWhatIsNotKnown) {
+  JobRecord job = running_job(Framework::pytorch, 2);
+  job.spec.batch.rank_table = true;
+  job.spec.topology.sp_block = 2;
+  job.instances.front().site = {"host0"};
+  const Json table = Json::parse(order_for(job, job.instances.back()).launch.files.at(0).content);
+  EXPECT_EQ(table["server_list"][0]["device"][0], Json::parse(R"({"device_id":"4","rank_id":"0"})"));
+}
+
+TEST(Orders, TheHostfileGivesNoSlotToALeaderWithoutNpus) {
+  const JobRecord job = running_job(Framework::pytorch, 0);
+  EXPECT_EQ(order_for(job, job.instances.front()).launch.files.at(0).content,
+            "host1 slots=2\nhost2 slots=2\n");
+}
+
+TEST(Orders, AnAscendJobsFileChangesNoneOfOurVariables) {
+  for (const Framework framework : {Framework::pytorch, Framework::mindspore, Framework::tensorflow}) {
+    JobRecord job = running_job(framework, 2);
+    const Environment ours = last_workers_variables(job);
+    for (const auto& [name, value] : ours) job.spec.roles.back().variables.push_back({name, "theirs"});
+    EXPECT_EQ(last_workers_variables(job), ours);
+  }
+}
+
+TEST(Orders, AVolcanoJobKeepsItsOwnCountsAndLearnsItsPeers) {
+  JobRecord job = running_job(Framework::pytorch, 2);
+  job.spec.kind = JobKind::volcano_job;
+  job.spec.roles.back().chip_model = "Ascend310P";
+  job.spec.roles.back().variables = {{"WORLD_SIZE", "3"},
+                                     {"MASTER_ADDR", "job-master-0.job"},
+                                     {"INDEX", "", PodField::index},
+                                     {"HOSTS", "Worker", PodField::hosts}};
+  EXPECT_THAT(last_workers_variables(job),
+              IsSupersetOf(Environment{{"WORLD_SIZE", "3"},
+                                       {"MASTER_ADDR", "host0"},
+                                       {"INDEX", "1"},
+                                       {"HOSTS", "host1,host2"},
+                                       {"ASCEND_VISIBLE_DEVICES", "Ascend310P-4,Ascend310P-5"}}));
 }
 
 TEST(Orders, ReferencesExpandAsInKubernetes) {

@@ -71,13 +71,13 @@ void check_job_rules(const JobRecord& job, LabelsByNode& labels) {
   }
   const int block = topology.sp_block == 0 && topology.layout.ends_with("-sp") ? ranks : topology.sp_block;
 
-  std::set<std::string> nodes;
+  std::set<std::pair<std::string, bool>> nodes;
   std::set<std::string> architectures;
   std::map<int, std::set<std::string>> super_pods;
   for (const InstanceRecord& instance : job.instances) {
     Labels& has = labels[instance.node];
     const Role& role = *roles.at(instance.replica);
-    RC_ASSERT(nodes.insert(instance.node).second);
+    RC_ASSERT(nodes.emplace(instance.node, role.npus > 0 || topology.keeps_replicas_apart).second);
     RC_ASSERT(std::popcount(ids_of(instance.chips)) == role.npus);
     for (const auto& selected : role.node_selector) RC_ASSERT(has[selected.first] == selected.second);
     architectures.insert(has["host-arch"]);
@@ -124,7 +124,8 @@ JobRecord some_job(const Server& server, const std::string& name) {
                          {.layout = server.layout,
                           .sp_block = one_in(2) ? per_block * npus : 0,
                           .prefers_idlest_super_pod = one_in(2),
-                          .tor_affinity = static_cast<TorAffinity>(between(0, 2))},
+                          .tor_affinity = static_cast<TorAffinity>(between(0, 2)),
+                          .keeps_replicas_apart = one_in(2)},
                          name);
   auto& roles = job.spec.roles;
   if (roles[0].replicas > 1 && one_in(2)) {
@@ -173,6 +174,38 @@ TEST(PlacementProperty, AReplicaFitsExactlyWhenSomeFreeChipsKeepTheRings) {
     if (!grants) return;
     const unsigned ids = ids_of(grants->front().chips);
     RC_ASSERT((ids & ~free) == 0U && std::popcount(ids) == count && keeps_rings(server.layout, ids));
+  });
+}
+
+TEST(PlacementProperty, RolesFitExactlyWhenSomeAssignmentOfNodesDoes) {
+  check_property(1000, [] {
+    const int nodes = between(2, 6);
+    PlacementCluster cluster;
+    cluster.add(nodes, 1);
+    JobRecord job;
+    std::vector<unsigned> choices;  // For each role, a bit for each node.
+    for (int role = 0; role < nodes; ++role) {
+      choices.push_back(between(1, (1 << nodes) - 1));
+      NodeRequirement among{.key = host_name_label};
+      for (int node = 0; node < nodes; ++node) {
+        if ((choices.back() >> node & 1U) != 0) among.values.push_back(std::to_string(node + 1));
+      }
+      job.spec.roles.push_back({.npus = 1, .node_affinity = {{among}}});
+    }
+    const auto suits = [&](const std::vector<int>& assignment) {
+      return std::ranges::equal(choices, assignment,
+                                [](unsigned choice, int node) { return (choice >> node & 1U) != 0; });
+    };
+    std::vector<int> assignment(nodes);
+    std::iota(assignment.begin(), assignment.end(), 0);
+    bool exists = suits(assignment);
+    while (!exists && std::ranges::next_permutation(assignment).found) exists = suits(assignment);
+
+    RC_ASSERT(cluster.start(job).has_value() == exists);
+    if (!exists) return;
+    for (const InstanceRecord& instance : job.instances)
+      assignment[instance.replica] = std::stoi(instance.node) - 1;
+    RC_ASSERT(suits(assignment) && std::ssize(std::set(assignment.begin(), assignment.end())) == nodes);
   });
 }
 

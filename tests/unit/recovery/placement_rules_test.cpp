@@ -112,6 +112,64 @@ TEST_F(Placement, ARoleLeavesAloneTheOnlyNodeThatAnotherCanUse) {
   EXPECT_THAT(nodes_of(start(job)), ElementsAre(2, 1));
 }
 
+TEST_F(Placement, TheLabelsThatEveryClusterHasNeedNotBeSet) {
+  add(2, 1, {{"host-arch", "huawei-arm"}});
+  node(1).health.chips[0].name = "310P3";
+  node(2).health.chips[0].name = "910B3";
+  JobRecord job = job_of(1, 1);
+  job.spec.roles[0].node_selector = {
+      {"accelerator", "huawei-Ascend910"}, {"kubernetes.io/arch", "arm64"}, {"kubernetes.io/os", "linux"}};
+  EXPECT_THAT(nodes_of(start(job)), ElementsAre(2));
+}
+
+TEST_F(Placement, AJobGetsTheModelOfChipThatItAsksFor) {
+  add(2, 1);
+  node(1).health.chips[0].name = "310P3";
+  node(2).health.chips[0].name = "Ascend910";
+  JobRecord job = job_of(2, 1);
+  job.spec.roles[0].chip_model = "Ascend910";
+  EXPECT_THAT(why(start(job)), HasSubstr("1 of 2 fit, 1 with another model of NPU"));
+}
+
+TEST_F(Placement, ANodeMustMeetOneWholeTermOfTheAffinity) {
+  for (const char* rack : {"1", "2", "3"}) add(1, 2, {{"rack", rack}});
+  add(1, 2);
+  const auto nodes_with = [&](int count, const std::vector<NodeTerm>& affinity) {
+    JobRecord job = job_of(count + 1, 2);
+    job.spec.roles[0].node_affinity = affinity;
+    std::vector<int> replicas(count + 1);
+    std::iota(replicas.begin(), replicas.end(), 0);
+    EXPECT_THAT(why(place(fleet, job, replicas)), HasSubstr("outside its nodeAffinity"));
+    replicas.pop_back();
+    return nodes_of(place(fleet, job, replicas));
+  };
+  EXPECT_THAT(nodes_with(2, {{{"rack", LabelTest::not_in, {"1", "3"}}}}), ElementsAre(2, 4));
+  EXPECT_THAT(nodes_with(1, {{{"rack", LabelTest::greater, {"1"}}, {"rack", LabelTest::less, {"3"}}}}),
+              ElementsAre(2));
+  EXPECT_THAT(
+      nodes_with(2, {{{"rack", LabelTest::does_not_exist}}, {{host_name_label, LabelTest::in, {"3"}}}}),
+      ElementsAre(3, 4));
+}
+
+TEST_F(Placement, ALeaderWithoutNpusSharesAWorkersNodeUnlessKeptApart) {
+  add(2, 2);
+  JobRecord job = job_of(2, 2, {.keeps_replicas_apart = true});
+  job.spec.roles.insert(job.spec.roles.begin(), {.name = "Scheduler"});
+  EXPECT_THAT(why(start(job)), HasSubstr("its roles need 3 different nodes"));
+  job.spec.topology.keeps_replicas_apart = false;
+  EXPECT_THAT(nodes_of(start(job)), ElementsAre(1, 1, 2));
+  lose(job, 0);
+  EXPECT_THAT(nodes_of(acquire(job, {0})), ElementsAre(2));
+}
+
+TEST_F(Placement, TheNodeOfTheLatestIncidentComesAfterItsEquals) {
+  add(2, 2);
+  JobRecord job = job_of(1, 2);
+  job.incident = Incident{.node = "1"};
+  EXPECT_THAT(nodes_of(start(job)), ElementsAre(2));
+  EXPECT_THAT(nodes_of(acquire(job, {0}, Duty::backup)), ElementsAre(1));
+}
+
 TEST_F(Placement, AJobHasOneArchitecture) {
   add(1, 2, {{"host-arch", "huawei-x86"}});
   add(2, 2, {{"host-arch", "huawei-arm"}});
