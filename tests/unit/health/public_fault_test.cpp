@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 #include <gmock/gmock.h>
+#include <rapidcheck.h>
+
+#include "config/fault_rules.h"
 
 namespace npuward {
 namespace {
@@ -47,6 +50,33 @@ TEST(PublicFault, MayComeInItsConfigMap) {
   const std::string wrapper = "kind: ConfigMap\ndata:\n  PublicFault: |\n    ";
   EXPECT_EQ(first_of(wrapper + message(harmless)).value().outside.fault.code, "100001011");
   EXPECT_THAT(first_of(wrapper + "{}").error(), HasSubstr("file:3: data.PublicFault"));
+}
+
+// A file may be read while it is being written.
+TEST(JsonFilesProperty, AWholeFileIsReadRightlyAndATruncatedOneIsRefused) {
+  rc::detail::TestParams seeded;
+  seeded.seed = 1;
+  const auto property = [] {
+    const auto cut = [](const std::string& whole) {
+      return whole.substr(0, *rc::gen::resize(100, rc::gen::inRange<std::size_t>(0, whole.size())));
+    };
+    RC_ASSERT(!first_of(cut(message(harmless))).has_value());
+    FaultRules rules;
+    const auto loads = [&](const std::string& text, void (*read)(const Field&, FaultRules&)) {
+      return read_yaml(text, "file", [&](const auto& all) { read(all[0], rules); }).has_value();
+    };
+    const auto code = *rc::gen::nonZero<CodeValue>();
+    const std::string levels = fmt::format(R"({{"SeparateNPUCodes": ["{:x}"]}})", code);
+    const std::string durations =
+        fmt::format(R"({{"FaultDuration": [{{"EventId": ["{:X}"], "FaultTimeout": 5, "RecoverTimeout": 9, )"
+                    R"("FaultHandling": "SeparateNPU"}}]}})",
+                    code);
+    RC_ASSERT(!loads(cut(levels), read_fault_codes) && !loads(cut(durations), read_fault_customization));
+    RC_ASSERT(loads(levels, read_fault_codes) && loads(durations, read_fault_customization));
+    RC_ASSERT(rules.levels.contains(code) && rules.duration.contains(code));
+  };
+  EXPECT_TRUE(rc::detail::checkTestable(property, rc::detail::TestMetadata{}, seeded)
+                  .is<rc::detail::SuccessResult>());
 }
 
 }  // namespace
