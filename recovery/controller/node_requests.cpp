@@ -44,8 +44,11 @@ Result<> check_report(const Node& node, const OutsideFault& outside) {
   return {};
 }
 
+// Not by its state, since an Unknown node keeps its faults.
 bool is_faulty(const Node& node) {
-  return node.health.state == NodeState::sub_healthy || node.health.state == NodeState::unhealthy;
+  const auto matters = [](std::optional<FaultLevel> level) { return level > FaultLevel::not_handle; };
+  return std::ranges::any_of(node.health.faults, matters, &Fault::level) ||
+         std::ranges::any_of(node.health.chips, matters, &ChipHealth::level);
 }
 
 }  // namespace

@@ -72,6 +72,17 @@ TEST_F(Restraint, ResumingActsOnThePresentFaultsWithoutTrippingAgain) {
   EXPECT_EQ(breaker().state, BreakerState::closed);
 }
 
+TEST_F(Restraint, ResumingAlsoCoversFaultyNodesThatCannotBeRead) {
+  trip(8);
+  for (int number = 1; number <= 4; ++number) world().set_probe_broken(number, true);
+  world().run_for(20s);
+  ASSERT_EQ(node(1).state, NodeState::unknown);
+  EXPECT_EQ(breaker().held.size(), 4);
+  ask(SetBreaker{.paused = false});
+  world().run_for(20s);
+  EXPECT_EQ(breaker().state, BreakerState::closed);
+}
+
 TEST_F(Restraint, ACrashedJobRecoversWhereItIsThoughEveryNodeSeemsSick) {
   trip(4);
   training().signal(rank(0), SIGKILL);
