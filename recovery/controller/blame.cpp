@@ -69,9 +69,8 @@ void note_hang(Job& job) {
 }  // namespace
 
 RestartPolicy restart_policy_of(const Job& job, const Trouble& trouble) {
-  const auto instance = std::ranges::find(job.record.instances, trouble.instance, &InstanceRecord::id);
-  return role_of(job.record.spec, instance == job.record.instances.end() ? 0 : instance->replica)
-      .restart_policy;
+  const InstanceRecord* instance = job.find_instance(trouble.instance);
+  return role_of(job.record.spec, instance == nullptr ? 0 : instance->replica).restart_policy;
 }
 
 Incident incident_for(const Trouble& trouble, std::string rule) {

@@ -42,6 +42,38 @@ void stop_with(Job& job, Verdict verdict, StopStyle style) {
   stop_members(job, style);
 }
 
+// Null until every replica of a role that completes the job has succeeded.
+const Role* completed_role(const Job& job) {
+  const JobSpec& spec = job.record.spec;
+  for (const Role& role : spec.roles) {
+    if (!role.completes_job) continue;
+    const auto has_succeeded = [&](const InstanceRecord* member) {
+      return &role_of(spec, member->replica) == &role && job.has_succeeded(*member);
+    };
+    if (std::ranges::count_if(job.members(), has_succeeded) == role.replicas) return &role;
+  }
+  return nullptr;
+}
+
+bool others_are_well(const Job& job) {
+  return job.all_members([](const InstanceStatus& status) {
+    return status.succeeded || (status.phase == InstancePhase::running &&
+                                std::ranges::none_of(status.failures, [&](const Failure& failure) {
+                                  return failure.generation == status.generation;
+                                }));
+  });
+}
+
+bool stop_if_a_role_completed(Job& job) {
+  const Role* role = completed_role(job);
+  if (role == nullptr) return false;
+  JobRecord& record = job.record;
+  record.first_success = record.first_success.value_or(job.now);
+  if (others_are_well(job) && !job.reached(*record.first_success + wait_after_leader)) return false;
+  stop_with(job, {JobState::succeeded, "the task " + role->name + " has completed"}, StopStyle::graceful);
+  return true;
+}
+
 }  // namespace
 
 void finish(Job& job, Verdict verdict) {
@@ -62,18 +94,13 @@ bool finish_if_succeeded(Job& job) {
     }
     return record.phase == Phase::ended || record.phase == Phase::placing;
   }
+  if (record.phase == Phase::training && stop_if_a_role_completed(job)) return true;
   if (record.phase != Phase::training || !job.one_success_suffices()) return false;
   record.first_success = record.first_success.value_or(job.now);
   const Duration patience = job.has_succeeded(*members.front())
                                 ? wait_after_leader
                                 : std::max(wait_after_leader, job.policy.grace_period);
-  const bool others_are_well = job.all_members([](const InstanceStatus& status) {
-    return status.succeeded || (status.phase == InstancePhase::running &&
-                                std::ranges::none_of(status.failures, [&](const Failure& failure) {
-                                  return failure.generation == status.generation;
-                                }));
-  });
-  if (!job.reached(*record.first_success + patience) || !others_are_well) return false;
+  if (!job.reached(*record.first_success + patience) || !others_are_well(job)) return false;
   conclude(job, {JobState::succeeded, "a replica succeeded, and the others are left to finish"});
   return true;
 }
@@ -90,7 +117,7 @@ void release_finished(Job& job) {
   job.release_if([&](const InstanceRecord& instance) {
     const InstanceStatus& status = job.last_status(instance);
     return instance.duty != Duty::member || status.phase >= InstancePhase::stopped ||
-           std::ranges::any_of(status.failures, [&](const Failure& failure) {
+           job.is_fenced(instance) || std::ranges::any_of(status.failures, [&](const Failure& failure) {
              return failure.generation == job.record.generation.number;
            });
   });

@@ -3,6 +3,13 @@
 #include <algorithm>
 
 namespace npuward::controller {
+namespace {
+
+// Agents report each second.
+int beats_missed_in(Duration unheard) { return unheard > 2250ms ? 2 : static_cast<int>(unheard > 1250ms); }
+
+}  // namespace
+
 const std::string& Node::label(const std::string& key) const {
   static const std::string none;
   for (const Labels* labels : {&record.labels, &report.labels}) {
@@ -39,6 +46,12 @@ std::set<std::string> Node::jobs() const {
   return jobs;
 }
 
+FenceOrder Node::order_fence(Fence fence) const {
+  FenceOrder order{std::move(fence)};
+  for (const auto& [instance, claim] : claims) order.instances.push_back(instance);
+  return order;
+}
+
 Node& Fleet::enlist(Time now, const std::string& name) {
   const auto [position, is_new] = nodes_.try_emplace(name);
   if (is_new)
@@ -52,6 +65,16 @@ Node* Fleet::find(const std::string& name) {
   return found == nodes_.end() ? nullptr : &found->second;
 }
 
+void Fleet::set_observing(bool observe) {
+  observe_ = observe;
+  for (const auto& [name, node] : nodes_) changed_.insert(name);
+}
+
+bool Fleet::awaits_any() const {
+  return std::ranges::any_of(nodes_,
+                             [](const auto& entry) { return entry.second.contact == Contact::awaited; });
+}
+
 void Fleet::accept(Time now, Node& node, NodeReport report) {
   // An agent whose clock was set back has an older life, and is believed once the previous one has gone
   // silent.
@@ -59,20 +82,34 @@ void Fleet::accept(Time now, Node& node, NodeReport report) {
   if (report.stamp <= node.report.stamp && (same_life || node.contact == Contact::heard)) return;
   if (node.contact != Contact::heard || report.instances != node.report.instances ||
       report.probe_owed != node.report.probe_owed || report.observe != node.report.observe ||
-      report.labels != node.report.labels || !same_life) {
+      report.labels != node.report.labels || !same_life || node.silence.missed_beats > 0) {
     changed_.insert(node.record.name);
   }
   node.contact = Contact::heard;
   node.last_heard = now;
   node.report = std::move(report);
+  node.silence = {
+      .has_strangers = std::ranges::any_of(node.report.instances, [&](const InstanceStatus& status) {
+        return status.phase == InstancePhase::running && !node.claims.contains(status.instance);
+      })};
+  if (node.record.fence) lift_fence_if_clean(node);
   update_health(node);
 }
 
 void Fleet::lose_contact(Node& node, const std::string& why) {
-  if (std::exchange(node.contact, Contact::silent) == Contact::silent) return;
-  node.health.state = NodeState::unknown;
-  node.health.reason = why;
+  if (node.contact == Contact::silent) return;
+  if (!woke_) return declare_silent(node, why);
+  // Agents hang up on a controller that stalls, and call again.
+  node.contact = Contact::awaited;
   changed_.insert(node.record.name);
+}
+
+void Fleet::declare_silent(Node& node, const std::string& why) {
+  if (node.contact == Contact::silent) return;
+  node.silence.went_dark = node.contact == Contact::heard && node.silence.missed_beats == 2;
+  node.silence.cause = why;
+  node.contact = Contact::silent;
+  update_health(node);
 }
 
 void Fleet::impose(Node& node, ImposedFault fault) {
@@ -84,9 +121,16 @@ void Fleet::impose(Node& node, ImposedFault fault) {
 }
 
 void Fleet::expire(Time now) {
+  round_ = now;
+  if (woke_ && now - *woke_ > timeout_) woke_.reset();
   for (auto& [name, node] : nodes_) {
-    if (node.contact != Contact::silent && now - node.last_heard > timeout_) {
-      lose_contact(node, "its agent has been silent for over " + format_duration(timeout_));
+    const Duration unheard = now - node.last_heard;
+    const int missed = unheard > timeout_ ? 2 : beats_missed_in(unheard);
+    if (node.contact == Contact::heard && std::exchange(node.silence.missed_beats, missed) != missed)
+      changed_.insert(name);
+    if (unheard > timeout_ && !std::exchange(node.silence.timed_out, true)) {
+      changed_.insert(name);
+      declare_silent(node, "its agent has been silent for over " + format_duration(timeout_));
     }
     lift(node, [&](const ImposedFault& fault) { return fault.until && now >= *fault.until; });
   }
@@ -107,13 +151,31 @@ void Fleet::note_edit(const Node& node) {
 }
 
 void Fleet::forgive_silence(Time now) {
-  for (auto& [name, node] : nodes_) node.last_heard = now;
+  woke_ = now;
+  for (auto& [name, node] : nodes_) {
+    node.last_heard = now;
+    node.silence.missed_beats = 0;
+    node.silence.timed_out = false;
+  }
 }
 
 void Fleet::update_health(Node& node) {
-  if (node.contact != Contact::heard) return;
+  if (node.contact == Contact::awaited) return;
+  if (node.contact == Contact::silent) {
+    node.health.state = NodeState::unknown;
+    node.health.reason = node.silence.cause;
+    if (node.record.fence) node.health.reason += "; fenced by " + node.record.fence->by;
+    if (!node.silence.fence_news.empty()) node.health.reason += "; " + node.silence.fence_news;
+    changed_.insert(node.record.name);
+    return;
+  }
   NodeHealth health = node.report.health;
   for (const ImposedFault& imposed : node.record.imposed) add_fault(health, imposed.chip, imposed.fault);
+  if (node.being_fenced || node.record.fence) {
+    health.state = NodeState::unknown;
+    health.reason = node.being_fenced ? "it has answered, but " + std::string(fence_is_running)
+                                      : "it is back from a fence, and what was left on it is being ended";
+  }
   if (!same_verdict(health, node.health)) changed_.insert(node.record.name);
   if (health.state == NodeState::healthy) breaker.on_node_recovered(node.record.name);
   node.health = std::move(health);

@@ -36,6 +36,32 @@ std::vector<InstanceRecord*> Job::with_duty(Duty duty) const {
   return instances;
 }
 
+InstanceRecord* Job::find_instance(const std::string& id) const {
+  const auto found = std::ranges::find(record.instances, id, &InstanceRecord::id);
+  return found == record.instances.end() ? nullptr : &*found;
+}
+
+bool Job::is_fenced(const InstanceRecord& instance) const {
+  const auto& fenced = node_of(instance).record.fenced_instances;
+  return std::ranges::find(fenced, instance.id) != fenced.end();
+}
+
+bool Job::is_awaited(const InstanceRecord& instance) const {
+  const Node& node = node_of(instance);
+  if (node.contact == Contact::heard || is_fenced(instance)) return false;
+  return node.contact == Contact::awaited || !(node.silence.timed_out || instance.presumed_lost);
+}
+
+bool Job::any_member(const std::function<bool(const InstanceRecord&)>& holds) const {
+  return std::ranges::any_of(record.instances, [&](const InstanceRecord& instance) {
+    return instance.duty == Duty::member && holds(instance);
+  });
+}
+
+bool Job::awaits_a_member() const {
+  return any_member([this](const InstanceRecord& member) { return is_awaited(member); });
+}
+
 const InstanceStatus& Job::last_status(const InstanceRecord& instance) const {
   static const InstanceStatus blank;
   const InstanceStatus* status = node_of(instance).status_of(instance.id);
@@ -53,21 +79,20 @@ const InstanceStatus* Job::fresh_status(const InstanceRecord& instance) const {
 }
 
 bool Job::all_members(const std::function<bool(const InstanceStatus&)>& holds) const {
-  return std::ranges::all_of(members(), [&](const InstanceRecord* member) {
-    const InstanceStatus* status = fresh_status(*member);
-    return status != nullptr && status->attempt == member->directive.attempt && holds(*status);
+  return !any_member([&](const InstanceRecord& member) {
+    const InstanceStatus* status = fresh_status(member);
+    return status == nullptr || status->attempt != member.directive.attempt || !holds(*status);
   });
 }
 
 bool Job::any_rank(const std::function<bool(const RankStatus&)>& holds) const {
-  return std::ranges::any_of(members(), [&](const InstanceRecord* member) {
-    return std::ranges::any_of(last_status(*member).ranks, holds);
-  });
+  return any_member(
+      [&](const InstanceRecord& member) { return std::ranges::any_of(last_status(member).ranks, holds); });
 }
 
 bool Job::one_success_suffices() const {
   return !policy.all_workers_must_succeed && !runs_for_ever() &&
-         std::ranges::any_of(members(), [&](const InstanceRecord* member) { return has_succeeded(*member); });
+         any_member([this](const InstanceRecord& member) { return has_succeeded(member); });
 }
 
 bool Job::obeys_orders() const {
@@ -86,6 +111,8 @@ Result<> Job::acquire(const std::vector<int>& replicas, Duty duty) {
   if (auto within = fleet.projects.check_quota(record, replicas, duty); !within) return within;
   if (!held_back_by.empty()) return fail("job " + held_back_by + ", which comes first");
   auto grants = is_pinned() ? place_pinned(fleet, record, replicas) : place(fleet, record, replicas, duty);
+  if (!grants && !is_pinned() && !std::exchange(record.budgets.shunned_nodes, {}).empty())
+    grants = place(fleet, record, replicas, duty);
   lacks_nodes = !grants;
   if (!grants) return fail(grants.error());
   for (std::size_t position = 0; position < replicas.size(); ++position) {
@@ -150,6 +177,11 @@ bool Job::reached(Time deadline) {
 
 void Job::say(EventKind kind, std::string reason, std::string message) {
   chronicle_.events.push_back({now, kind, std::move(reason), std::move(message)});
+}
+
+void Job::wait_for(const std::string& what) {
+  record.waits_for = what;
+  if (first_time("waiting")) warn("Waiting", "waiting for " + what);
 }
 
 bool Job::first_time(const std::string& key) {

@@ -29,12 +29,19 @@ class Job {
   // Pointers last until the next acquire or release.
   [[nodiscard]] std::vector<InstanceRecord*> with_duty(Duty duty) const;
   [[nodiscard]] std::vector<InstanceRecord*> members() const { return with_duty(Duty::member); }
+  // Null if the job has none with that id.
+  [[nodiscard]] InstanceRecord* find_instance(const std::string& id) const;
   [[nodiscard]] Node& node_of(const InstanceRecord& instance) const {
     return fleet.enlist(now, instance.node);
   }
   [[nodiscard]] bool is_silent(const InstanceRecord& instance) const {
     return node_of(instance).contact == Contact::silent;
   }
+  [[nodiscard]] bool is_fenced(const InstanceRecord& instance) const;
+  // Word from its node may be a moment away: the controller or its agent may only have restarted.
+  [[nodiscard]] bool is_awaited(const InstanceRecord& instance) const;
+  [[nodiscard]] bool any_member(const std::function<bool(const InstanceRecord&)>& holds) const;
+  [[nodiscard]] bool awaits_a_member() const;
 
   // The last word on its current attempt, however old. Blank if there is none.
   [[nodiscard]] const InstanceStatus& last_status(const InstanceRecord& instance) const;
@@ -72,6 +79,7 @@ class Job {
   void warn(std::string reason, std::string message) {
     say(EventKind::warning, std::move(reason), std::move(message));
   }
+  void wait_for(const std::string& what);
   // True once for each key in a generation.
   bool first_time(const std::string& key);
 

@@ -9,6 +9,7 @@
 #include "recovery/controller/membership.h"
 #include "recovery/controller/pinned_placement.h"
 #include "recovery/controller/response.h"
+#include "recovery/controller/silence.h"
 #include "recovery/controller/spares.h"
 
 namespace npuward::controller {
@@ -31,11 +32,6 @@ void reconsider_blame(Job& job) {
   }
 }
 
-void wait_for(Job& job, const std::string& what) {
-  job.record.waits_for = what;
-  if (job.first_time("waiting")) job.warn("Waiting", "waiting for " + what);
-}
-
 // False if launchers keep failing, as when the job's account does not exist.
 bool release_unfit_members(Job& job) {
   Budgets& budgets = job.record.budgets;
@@ -45,6 +41,7 @@ bool release_unfit_members(Job& job) {
     if (instance.directive.goal == Goal::idle && !status.failures.empty() &&
         status.failures.front().kind == FailureKind::launcher) {
       launch_failure = instance.node + ": " + status.failures.front().summary;
+      budgets.shunned_nodes.push_back(instance.node);
     }
     // A pinned job has nowhere else to go, so it keeps its warm interpreters while it waits.
     return job.is_pinned() ? status.phase == InstancePhase::gone || job.is_silent(instance)
@@ -63,30 +60,31 @@ bool release_unfit_members(Job& job) {
 void continue_placing(Job& job) {
   JobRecord& record = job.record;
   reconsider_blame(job);
-  if (!release_unfit_members(job) || !job.reached(record.budgets.not_before)) return;
+  if (job.awaits_a_member() || !release_unfit_members(job) || !job.reached(record.budgets.not_before)) return;
 
   if (!record.started && record.instances.empty()) {
     auto secrets = job.fleet.projects.secrets_for(record.spec);
-    if (!secrets) return wait_for(job, secrets.error());
+    if (!secrets) return job.wait_for(secrets.error());
     record.secrets = std::move(*secrets);
   }
 
   if (const auto filled = fill(job, missing_replicas(job), Duty::member); !filled) {
-    const bool holds_on = job.is_pinned() || (job.policy.pod_rescheduling &&
-                                              !job.reached(record.phase_began + pod_rescheduling_timeout));
+    const bool holds_on =
+        job.is_pinned() || job.fleet.awaits_any() ||
+        (job.policy.pod_rescheduling && !job.reached(record.phase_began + pod_rescheduling_timeout));
     if (!holds_on && !record.instances.empty()) {
       if (job.policy.pod_rescheduling)
         job.warn("JobLevel", "no node for the faulty replica; rescheduling the whole job");
       job.release_if([](const InstanceRecord&) { return true; });
       return continue_placing(job);
     }
-    return wait_for(job, filled.error());
+    return job.wait_for(filled.error());
   }
   for (const InstanceRecord& instance : record.instances) {
     if (!job.is_pinned() || is_fit(job, instance)) continue;
     const auto troubles = chip_troubles(job, instance);
-    return wait_for(
-        job, troubles.empty() ? "the last processes to die" : "healthy chips: " + troubles.front().cause);
+    return job.wait_for(troubles.empty() ? "the last processes to die"
+                                         : "healthy chips: " + troubles.front().cause);
   }
   record.waits_for.clear();
   if (start_generation(job)) job.end_stage("place");
@@ -103,7 +101,9 @@ void announce_start(Job& job) {
   std::string message = fmt::format("generation {} on {}", record.generation.number, fmt::join(nodes, ", "));
 
   Incident* incident = job.open_incident();
-  if (const auto& resumption = job.last_status(*members.front()).resumption) {
+  const auto heard =
+      std::ranges::find_if(members, [&](const InstanceRecord* member) { return !job.is_silent(*member); });
+  if (const auto& resumption = job.last_status(**heard).resumption) {
     message += fmt::format(", at step {} from {}", resumption->step,
                            resumption->source == "fresh" ? "the start" : resumption->source);
     if (!resumption->note.empty()) message += " (" + resumption->note + ')';
@@ -135,7 +135,7 @@ void continue_starting(Job& job) {
     return status.phase >= InstancePhase::running &&
            (status.resumption || !recovery.uses_library || (restarted && (is_overdue || status.succeeded)));
   });
-  if (is_up) {
+  if (is_up || has_resumed_despite_silence(job)) {
     count_lost_steps(job);
     job.end_stage(restarted ? "start" : "restore");
     announce_start(job);
@@ -143,6 +143,7 @@ void continue_starting(Job& job) {
     return job.enter(Phase::training);
   }
   if (respond(job, find_troubles(job)) || restarted || replace_overdue(job)) return;
+  if (job.awaits_a_member()) return;
   const bool one_has_finished = std::ranges::any_of(job.members(), [&](const InstanceRecord* member) {
     const InstanceStatus* status = job.fresh_status(*member);
     return status != nullptr && !status->resumption &&
@@ -170,39 +171,6 @@ void continue_training(Job& job, SlowRanks& slow) {
   warn_of_missing_handlers(job);
   watch_stragglers(job, slow);
   tend_spares(job, troubles);
-}
-
-// Rule 6: a silent member may still be saving, unless the trainer library fences it off.
-bool members_have_stopped(Job& job) {
-  JobRecord& record = job.record;
-  const InstanceRecord* silent = nullptr;
-  bool any_stopped = false;
-  for (const InstanceRecord* member : job.members()) {
-    if (member->directive.goal == Goal::idle) continue;
-    if (job.is_silent(*member)) {
-      if (job.last_status(*member).phase < InstancePhase::stopped) silent = member;
-      continue;
-    }
-    const InstanceStatus* status = job.fresh_status(*member);
-    if (status == nullptr || status->phase == InstancePhase::running ||
-        status->phase == InstancePhase::stopping)
-      return false;
-    any_stopped = true;
-  }
-  if (silent == nullptr || record.verdict) return true;
-  if (!any_stopped) {
-    wait_for(job, silent->node + " to answer, since its ranks may still be running");
-    return false;
-  }
-  record.waiting_since = record.waiting_since.value_or(job.now);
-  if (!record.recovery.uses_library && !job.reached(*record.waiting_since + job.policy.grace_period)) {
-    wait_for(job, "one grace period, so that any save on " + silent->node + " has ended");
-    return false;
-  }
-  blame_hardware(job,
-                 {.node = silent->node,
-                  .cause = fmt::format("{} is lost: {}", silent->node, job.node_of(*silent).health.reason)});
-  return true;
 }
 
 void continue_stopping(Job& job) {
@@ -262,8 +230,10 @@ void continue_phase(Job& job, SlowRanks& slow) {
 
 void advance(Job& job, SlowRanks& slow) {
   JobRecord& record = job.record;
-  for (const InstanceRecord* member : job.members())
+  for (InstanceRecord* member : job.members()) {
     record.commit = std::max(record.commit, job.last_status(*member).commit);
+    member->presumed_lost &= job.node_of(*member).contact != Contact::heard;
+  }
   enforce_deadline(job);
   const bool was_awaiting_probe = record.budgets.probe_awaited;
   // Every cycle of phases waits for a node somewhere, so this ends; the bound only guards against our own
@@ -274,6 +244,7 @@ void advance(Job& job, SlowRanks& slow) {
     if (record.phase == before) break;
   }
   if (was_awaiting_probe) settle_charges(job);
+  answer_for_fences(job);
 }
 
 }  // namespace npuward::controller

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "config/stop_signal.h"
 #include "recovery/controller/placement.h"
 #include "recovery/controller/troubles.h"
 
@@ -159,6 +160,7 @@ bool start_generation(Job& job) {
   recovery.vacancies.clear();
   recovery.replace_ranks.clear();
   record.budgets.failed_launches = 0;
+  record.budgets.shunned_nodes.clear();
   record_pods(job);
   job.enter(Phase::starting);
   return true;
@@ -183,7 +185,8 @@ void stop_members(Job& job, StopStyle style) {
   recovery.refresh_ranks.clear();
   if (any_started) {
     job.note("Stopping", goal == Goal::kill ? "SIGKILL to every rank"
-                                            : fmt::format("SIGTERM to every rank, with {} to save",
+                                            : fmt::format("{} to every rank, with {} to save",
+                                                          stop_signal_name(job.policy.stop_signal),
                                                           format_duration(job.policy.grace_period)));
   }
   job.enter(Phase::stopping);

@@ -134,6 +134,30 @@ Core::Served Core::serve(const Asked& asked, const ReleaseNode& request) {
   return std::nullopt;
 }
 
+Core::Served Core::serve(const Asked& asked, const FenceNode& request) {
+  const auto found = find_node_as_operator(asked, request.node);
+  if (!found) return fail(found.error());
+  Node& node = **found;
+  if (request.reason.size() > text_limit) return fail(fmt::format("the reason is over {} bytes", text_limit));
+  if (node.contact == Contact::heard)
+    return fail(request.node + " answers, so it is not fenced; `npuward node drain` empties it");
+  if (node.contact == Contact::awaited)
+    return fail(
+        fmt::format("the controller has only just started or woken, and {} may yet answer", request.node));
+  if (request.run_command && !fleet_.can_fence())
+    return fail("the controller's settings have no fence.command");
+
+  Fence fence{asked.principal.name, request.reason, now_};
+  if (request.run_command) {
+    fleet_.begin_fence(node, std::move(fence));
+    return Done{fmt::format("{} for {}", fence_is_running, request.node)};
+  }
+  Done done{fmt::format("{} is fenced: {} job(s) go on without it", request.node, node.jobs().size())};
+  fleet_.fence(node, node.order_fence(std::move(fence)));
+  journal_of(node.record).held.emplace_back(Answer{asked.ticket, std::move(done)});
+  return std::nullopt;
+}
+
 Core::Served Core::serve(const Asked& asked, const LabelNode& request) {
   const auto node = find_node_as_operator(asked, request.node);
   if (!node) return fail(node.error());

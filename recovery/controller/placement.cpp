@@ -73,6 +73,8 @@ class Search {
         bounds_(fleet, job, replicas) {
     for (const InstanceRecord& instance : job.instances)
       own_nodes_.at(bench_of(role_of(job.spec, instance.replica))).insert(instance.node);
+    for (auto& bench : own_nodes_)
+      bench.insert(job.budgets.shunned_nodes.begin(), job.budgets.shunned_nodes.end());
     for (const int replica : replicas) {
       const Role& role = role_of(job.spec, replica);
       wishes_.push_back({replica, enrol(role), role.npus > 0, bounds_.block_of(replica)});

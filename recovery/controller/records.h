@@ -45,8 +45,9 @@ struct InstanceRecord {
   int revision = 1;
   Directive directive;
   Site site;
+  bool presumed_lost = false;  // Its node is silent, and the recovery under way counts on it no more.
   NPUWARD_RECORD(InstanceRecord, id, node, chips, replica, duty, must_restart, tolerated, revision, directive,
-                 site)
+                 site, presumed_lost)
 };
 
 //   placing -> starting -> training -> stopping -> placing | ended
@@ -85,8 +86,9 @@ struct Budgets {
   int failed_launches = 0;
   Time not_before;
   Time no_spares_before;
+  std::vector<std::string> shunned_nodes;  // Launches have failed there, so others are tried first.
   NPUWARD_RECORD(Budgets, retries_used, unverified_retries, probe_awaited, reschedules, setbacks,
-                 failed_launches, not_before, no_spares_before)
+                 failed_launches, not_before, no_spares_before, shunned_nodes)
 };
 
 // How the job will end once it has stopped.
@@ -150,8 +152,10 @@ struct NodeRecord {
   std::vector<ImposedFault> imposed;
   std::optional<Hold> hold;
   Labels labels;               // An operator's, over the agent's own.
-  std::optional<Fence> fence;  // Until it is heard again.
-  NPUWARD_RECORD(NodeRecord, name, imposed, hold, labels, fence)
+  std::optional<Fence> fence;  // Until it is heard again, with nothing left of the fenced instances.
+  // Those that it had then. A fence says nothing of later ones, even if a crash keeps it from being lifted.
+  std::vector<std::string> fenced_instances;
+  NPUWARD_RECORD(NodeRecord, name, imposed, hold, labels, fence, fenced_instances)
 };
 
 struct BreakerRecord {

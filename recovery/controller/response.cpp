@@ -8,15 +8,14 @@
 #include "recovery/controller/blame.h"
 #include "recovery/controller/ladder.h"
 #include "recovery/controller/membership.h"
+#include "recovery/controller/silence.h"
 
 namespace npuward::controller {
 namespace {
 
-// Peers can notice a death before its own node has reported it.
-constexpr Duration cause_timeout = 1s;
+// Peers can notice a death before its own node has reported it, or has missed a heartbeat.
+constexpr Duration cause_timeout = 1500ms;
 constexpr Duration fault_tolerated_for = 60s;
-// Its agent may only be restarting, and without its word the job has to run again.
-constexpr Duration last_word_timeout = 5min;
 constexpr int rounds_per_rung = 8;
 
 bool contains(const auto& items, const auto& item) { return std::ranges::find(items, item) != items.end(); }
@@ -33,7 +32,7 @@ bool all_are(const std::vector<Trouble>& troubles, TroubleKind kind) {
 
 // What needs mending: not sub-health, which has its own strategy, nor the echoes of another trouble.
 std::vector<Trouble> causes_among(std::vector<Trouble> troubles) {
-  std::erase_if(troubles, [](const Trouble& trouble) { return can_wait(trouble.kind); });
+  troubles = urgent(std::move(troubles));
   if (!all_are(troubles, TroubleKind::peer_error)) {
     std::erase_if(troubles, [](const Trouble& trouble) { return trouble.kind == TroubleKind::peer_error; });
   }
@@ -98,8 +97,7 @@ void mend_in_place(Job& job, const std::vector<Trouble>& causes) {
     if (cause.kind == TroubleKind::peer_error) continue;
     const bool keeps_process = cause.kind == TroubleKind::device_error && allows(job.policy, Rung::retry);
     append(keeps_process ? recovery.refresh_ranks : recovery.replace_ranks, cause.ranks);
-    const auto member = std::ranges::find(job.record.instances, cause.instance, &InstanceRecord::id);
-    if (cause.source && member != job.record.instances.end()) {
+    if (InstanceRecord* member = job.find_instance(cause.instance); cause.source && member != nullptr) {
       member->tolerated.push_back({cause.source->chip, cause.source->code, job.now + fault_tolerated_for});
     }
   }
@@ -191,38 +189,27 @@ void plan(Job& job, const std::vector<Trouble>& causes) {
 
 // Silence is not death, and with fault-scheduling off a chip's fault is no reason to act.
 bool can_be_left_alone(Job& job, const std::vector<Trouble>& troubles) {
-  const auto is_silence = [&](const Trouble& trouble) {
-    return trouble.kind == TroubleKind::node_lost &&
-           job.fleet.enlist(job.now, trouble.node).contact == Contact::silent;
-  };
-  const auto members = job.members();
-  const bool anyone_heard =
-      std::ranges::any_of(members, [&](const InstanceRecord* member) { return !job.is_silent(*member); });
-  // Ranks that are between two groups make no progress, and will wait for the silent one without complaint.
-  bool waits_for_silent =
-      job.record.phase == Phase::starting && job.record.recovery.uses_library && anyone_heard;
-  const bool only_silent_remain =
-      anyone_heard && !troubles.empty() && std::ranges::all_of(members, [&](const InstanceRecord* member) {
-        return job.is_silent(*member) || job.has_succeeded(*member);
-      });
-  if (only_silent_remain) {
-    job.record.waits_for = troubles.front().node + " to tell how its replica ended";
-    job.record.waiting_since = job.record.waiting_since.value_or(job.now);
-    waits_for_silent =
-        job.reached(*job.record.waiting_since + std::max(last_word_timeout, job.policy.grace_period));
-  }
+  if (troubles.empty()) return true;
+  const bool silence_matters = is_held_up_by_silence(job);
   const bool ignores_chips = job.policy.fault_scheduling == FaultScheduling::off;
   const bool left_alone = std::ranges::all_of(troubles, [&](const Trouble& trouble) {
-    return (is_silence(trouble) && !waits_for_silent) || (trouble.source && ignores_chips);
+    return (is_only_silence(job, trouble) && !silence_matters) || (trouble.source && ignores_chips);
   });
+  if (!left_alone) return false;
   for (const Trouble& trouble : troubles) {
-    if (left_alone && job.first_time(trouble.cause)) {
-      job.warn(trouble.source ? "FaultIgnored" : "NodeSilent",
-               trouble.source ? trouble.cause + "; fault-scheduling is off"
-                              : trouble.node + " is silent; the job is left alone unless its peers fail");
-    }
+    if (!job.first_time(trouble.cause)) continue;
+    job.warn(trouble.source ? "FaultIgnored" : "NodeSilent",
+             trouble.source ? trouble.cause + "; fault-scheduling is off"
+                            : trouble.node + " is silent; the job is left alone unless its peers fail");
   }
-  return left_alone;
+  return true;
+}
+
+void leave_groups(Job& job) {
+  for (InstanceRecord* member : job.members()) {
+    if (member->directive.goal == Goal::train || member->directive.goal == Goal::pause)
+      Job::direct(*member, Goal::leave);
+  }
 }
 
 void decide_verdict(Job& job, const Trouble& culprit, bool was_shrinking) {
@@ -253,16 +240,17 @@ Rung rung_for(const Job& job, const Trouble& trouble) {
 
 bool respond(Job& job, std::vector<Trouble> troubles) {
   JobRecord& record = job.record;
-  std::erase_if(troubles, [](const Trouble& trouble) { return can_wait(trouble.kind); });
+  troubles = urgent(std::move(troubles));
   if (can_be_left_alone(job, troubles)) return false;
+  weigh_peers_evidence(job, troubles);
   // Acting needs word from every member, or the knowledge that none will come.
-  if (std::ranges::any_of(job.members(), [&](const InstanceRecord* member) {
-        return job.node_of(*member).contact == Contact::awaited;
-      }))
-    return true;
+  if (job.awaits_a_member()) return true;
   if (all_are(troubles, TroubleKind::peer_error)) {
     record.waiting_since = record.waiting_since.value_or(job.now);
-    if (!job.reached(*record.waiting_since + cause_timeout)) return true;
+    const bool one_is_late = job.any_member([&](const InstanceRecord& member) {
+      return !job.is_silent(member) && job.node_of(member).silence.missed_beats == 1;
+    });
+    if (!job.reached(*record.waiting_since + cause_timeout) || one_is_late) return true;
   }
 
   const std::vector<Trouble> causes = causes_among(std::move(troubles));
@@ -322,12 +310,13 @@ bool replace_overdue(Job& job) {
 void continue_regrouping(Job& job) {
   JobRecord& record = job.record;
   Recovery& recovery = record.recovery;
+  if (job.awaits_a_member()) return leave_groups(job);
   // Dead ranks are replaced by any new generation. Only a replica that has since become unfit changes the
   // plan.
   std::vector<Trouble> causes = causes_among(find_troubles(job));
   std::erase_if(causes, [&](const Trouble& cause) {
-    const auto member = std::ranges::find(record.instances, cause.instance, &InstanceRecord::id);
-    return first_rung(cause.kind) < Rung::recover || member == record.instances.end() ||
+    const InstanceRecord* member = job.find_instance(cause.instance);
+    return first_rung(cause.kind) < Rung::recover || member == nullptr ||
            (member->must_restart && is_fit(job, *member));
   });
   if (!causes.empty()) {
@@ -347,6 +336,8 @@ void continue_regrouping(Job& job) {
     record.waits_for = filled.error();
   }
   recovery.vacancies = unfilled;
+  const bool spare_may_report = !unfilled.empty() && recovery.rung == Rung::recover && job.fleet.awaits_any();
+  if (spare_may_report) return leave_groups(job);
   if (!unfilled.empty() && allows(job.policy, Rung::elastic_training) &&
       std::ssize(job.members()) >= record.spec.batch.min_available) {
     name_strategy(job, Rung::elastic_training);
@@ -355,10 +346,7 @@ void continue_regrouping(Job& job) {
 
   if (recovery.vacancies.empty() && job.reached(record.budgets.not_before) && start_generation(job))
     return job.end_stage("regroup");
-  for (InstanceRecord* member : job.members()) {
-    if (member->directive.goal == Goal::train || member->directive.goal == Goal::pause)
-      Job::direct(*member, Goal::leave);
-  }
+  leave_groups(job);
   if (job.reached(std::max(record.phase_began, record.budgets.not_before) +
                   job.policy.wait_reschedule_timeout)) {
     job.end_stage("wait for a node");
@@ -378,7 +366,7 @@ void continue_dumping(Job& job) {
       if (drops_out && !result) result = describe_ranks({rank.rank}) + " dropped out";
     }
   }
-  if (!result && job.reached(job.record.phase_began + job.policy.grace_period))
+  if (!result && !job.awaits_a_member() && job.reached(job.record.phase_began + job.policy.grace_period))
     result = "it outlasted the grace period";
   if (!result) return;
   job.end_stage("dump");

@@ -52,9 +52,8 @@ void restrain(Job& job, std::vector<Trouble>& troubles) {
   job.fleet.breaker.request(job.now, evicted, job.fleet.nodes().size());
 
   std::erase_if(troubles, [&](const Trouble& trouble) {
-    const auto& instances = job.record.instances;
-    const auto instance = std::ranges::find(instances, trouble.instance, &InstanceRecord::id);
-    const std::string& node = (instance == instances.end() ? instances.front() : *instance).node;
+    const InstanceRecord* instance = job.find_instance(trouble.instance);
+    const std::string& node = (instance == nullptr ? job.record.instances.front() : *instance).node;
     const bool is_held = trouble.kind == TroubleKind::hang
                              ? is_observed(node)
                              : would_evict(job.policy, trouble) && faults_are_held(job, *instance);

@@ -38,7 +38,7 @@ void begin_sub_health_incident(Job& job, const Trouble& trouble) {
 
 bool can_switch_live(const Job& job) {
   return job.obeys_orders() && job.policy.process_recovery != ProcessRecovery::pause &&
-         job.all_members([](const InstanceStatus& status) { return status.run == 1; });
+         job.all_members([](const InstanceStatus& status) { return status.run == 1 && !status.succeeded; });
 }
 
 // A spare's command may run only if it is known to hand its ranks over. Any other would start training.
@@ -77,6 +77,7 @@ void release_useless_spares(Job& job, const std::vector<int>& wanted) {
   job.release_if([&](const InstanceRecord& spare) {
     if (spare.duty == Duty::member) return false;
     if (spare.duty == Duty::backup && std::ranges::find(wanted, spare.replica) == wanted.end()) return true;
+    if (job.is_awaited(spare)) return false;
     const InstanceStatus& status = job.last_status(spare);
     if (status.failures.empty() && status.phase < InstancePhase::stopped) return !is_fit(job, spare);
     const std::string why = status.failures.empty() ? "its command ended" : status.failures.front().summary;
@@ -86,16 +87,21 @@ void release_useless_spares(Job& job, const std::vector<int>& wanted) {
   });
 }
 
-void acquire_spares(Job& job, const std::vector<int>& wanted) {
+std::string describe_wait(const Job& job, const std::vector<Trouble>& sick, int replica) {
+  const auto trouble = std::ranges::find(
+      sick, replica, [&](const Trouble& each) { return job.find_instance(each.instance)->replica; });
+  return fmt::format("{}training continues while replica {} waits",
+                     trouble == sick.end() ? "" : trouble->cause + "; ", replica);
+}
+
+void acquire_spares(Job& job, const std::vector<int>& wanted, const std::vector<Trouble>& sick) {
   if (!job.reached(job.record.budgets.no_spares_before)) return;
   for (const int replica : wanted) {
     const auto backups = job.with_duty(Duty::backup);
     if (std::ranges::find(backups, replica, &InstanceRecord::replica) != backups.end()) continue;
     if (const auto filled = fill(job, {replica}, Duty::backup); !filled) {
-      if (job.first_time("no spare")) {
-        job.warn("NoSpare",
-                 fmt::format("training continues while replica {} waits for {}", replica, filled.error()));
-      }
+      if (job.first_time("no spare"))
+        job.warn("NoSpare", describe_wait(job, sick, replica) + " for " + filled.error());
       return;
     }
   }
@@ -139,8 +145,7 @@ void begin_switch(Job& job) {
 void advance_backups(Job& job, const std::vector<Trouble>& sick) {
   const auto backups = job.with_duty(Duty::backup);
   const auto relieved = std::ranges::find_if(sick, [&](const Trouble& trouble) {
-    return backup_of(job, *std::ranges::find(job.record.instances, trouble.instance, &InstanceRecord::id)) !=
-           nullptr;
+    return backup_of(job, *job.find_instance(trouble.instance)) != nullptr;
   });
   if (relieved == sick.end()) {
     job.close_incident(IncidentOutcome::cancelled);
@@ -150,7 +155,7 @@ void advance_backups(Job& job, const std::vector<Trouble>& sick) {
   }
   if (backups.empty()) return;
 
-  const bool all_joined = !job.obeys_orders() || !job.any_rank([](const RankStatus& rank) {
+  const bool all_joined = !can_switch_live(job) || !job.any_rank([](const RankStatus& rank) {
     return rank.phase != RankPhase::training;
   });
   if (all_joined &&
@@ -187,8 +192,13 @@ std::vector<Trouble> apply_sub_health_strategy(Job& job, std::vector<Trouble> si
 
 void tend_spares(Job& job, const std::vector<Trouble>& troubles) {
   // None of this is urgent, so it waits until every member answers, and is dropped once the job is finishing.
-  if (!job.all_members([](const InstanceStatus& status) { return status.phase == InstancePhase::running; }))
-    return;
+  const bool one_is_in_doubt = job.any_member([&](const InstanceRecord& member) {
+    const InstanceStatus* status = job.fresh_status(member);
+    const bool runs = status != nullptr && status->attempt == member.directive.attempt &&
+                      status->phase == InstancePhase::running;
+    return !runs && !job.has_succeeded(member);
+  });
+  if (one_is_in_doubt || job.record.first_success) return;
   if (job.any_rank(
           [](const RankStatus& rank) { return rank.phase == RankPhase::detached && rank.recoverable; }))
     return;
@@ -200,13 +210,9 @@ void tend_spares(Job& job, const std::vector<Trouble>& troubles) {
   if (job.record.phase != Phase::training) return;
 
   std::vector<int> wanted = can_switch_live(job) ? missing_replicas(job) : std::vector<int>{};
-  for (const Trouble& trouble : sick) {
-    wanted.push_back(std::ranges::find(job.record.instances, trouble.instance, &InstanceRecord::id)->replica);
-    if (job.with_duty(Duty::backup).empty() && job.first_time(trouble.cause) && job.is_pinned())
-      job.warn("Detected", trouble.cause);
-  }
+  for (const Trouble& trouble : sick) wanted.push_back(job.find_instance(trouble.instance)->replica);
   release_useless_spares(job, wanted);
-  acquire_spares(job, wanted);
+  acquire_spares(job, wanted, sick);
   for (InstanceRecord& instance : job.record.instances) {
     if (instance.duty != Duty::member) warm_up(job, instance);
   }
@@ -219,6 +225,10 @@ void continue_pausing(Job& job) {
     job.close_incident(IncidentOutcome::cancelled);
     return job.enter(Phase::training);
   }
+  if (std::ranges::any_of(job.record.instances, [&](const InstanceRecord& instance) {
+        return instance.duty != Duty::standby && job.is_awaited(instance);
+      }))
+    return;
   const bool all_paused = job.all_members([](const InstanceStatus& status) {
     return std::ranges::all_of(status.ranks,
                                [](const RankStatus& rank) { return rank.phase == RankPhase::waiting; });

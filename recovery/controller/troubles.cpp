@@ -112,6 +112,26 @@ void add_failures(const Job& job, const InstanceRecord& member, std::vector<Trou
 
 }  // namespace
 
+std::vector<Trouble> urgent(std::vector<Trouble> troubles) {
+  std::erase_if(troubles, [](const Trouble& trouble) { return can_wait(trouble.kind); });
+  return troubles;
+}
+
+Trouble loss_of(const Job& job, const InstanceRecord& member) {
+  const Node& node = job.node_of(member);
+  Trouble loss{.kind = TroubleKind::node_lost,
+               .instance = member.id,
+               .node = member.node,
+               .cause = fmt::format("{} is lost: {}", member.node, node.silence.cause),
+               .time = job.now};
+  if (const auto& fence = node.record.fence; fence && job.is_fenced(member)) {
+    loss.cause = fmt::format("{} is lost: fenced by {}{}{}", member.node, fence->by,
+                             fence->reason.empty() ? "" : ", since ", fence->reason);
+    loss.actor = fence->by;
+  }
+  return loss;
+}
+
 std::vector<Trouble> chip_troubles(const Job& job, const InstanceRecord& instance) {
   const Node& node = job.node_of(instance);
   std::vector<Trouble> troubles;
@@ -138,8 +158,8 @@ std::vector<Trouble> chip_troubles(const Job& job, const InstanceRecord& instanc
 }
 
 bool is_fit(const Job& job, const InstanceRecord& instance) {
-  if (job.is_silent(instance) || job.last_status(instance).phase >= InstancePhase::stuck ||
-      drain_of(job, instance))
+  if (job.is_silent(instance) || job.is_fenced(instance) ||
+      job.last_status(instance).phase >= InstancePhase::stuck || drain_of(job, instance))
     return false;
   const bool is_sound = std::ranges::all_of(chip_troubles(job, instance), [&](const Trouble& trouble) {
     return trouble.kind == TroubleKind::sub_healthy && !avoids_sub_health(job.policy);
@@ -152,12 +172,8 @@ std::vector<Trouble> find_troubles(Job& job) {
   for (InstanceRecord* member : job.members()) {
     if (job.has_succeeded(*member)) continue;
     const Node& node = job.node_of(*member);
-    if (node.contact == Contact::silent) {
-      troubles.push_back({.kind = TroubleKind::node_lost,
-                          .instance = member->id,
-                          .node = member->node,
-                          .cause = fmt::format("{} is lost: {}", member->node, node.health.reason),
-                          .time = job.now});
+    if (node.contact == Contact::silent || job.is_fenced(*member)) {
+      troubles.push_back(loss_of(job, *member));
     } else if (node.contact == Contact::heard) {
       add_chip_troubles(job, *member, troubles);
       add_failures(job, *member, troubles);

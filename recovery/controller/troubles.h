@@ -44,6 +44,12 @@ constexpr bool is_hardware(TroubleKind kind) { return kind <= TroubleKind::devic
 // The members' troubles, the culprit first.
 std::vector<Trouble> find_troubles(Job& job);
 
+// Without those that can wait.
+std::vector<Trouble> urgent(std::vector<Trouble> troubles);
+
+// That of a member which is silent or fenced.
+Trouble loss_of(const Job& job, const InstanceRecord& member);
+
 // Faults of the instance's chips and of its whole node, with none tolerated or held.
 std::vector<Trouble> chip_troubles(const Job& job, const InstanceRecord& instance);
 
