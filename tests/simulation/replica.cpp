@@ -4,19 +4,25 @@
 #include <csignal>
 
 namespace npuward::simulation {
+namespace {
 
-Replica::Replica(Timeline& timeline, Training& training, std::string node, const InstanceOrder& first_order,
-                 Links links)
-    : timeline_(timeline),
-      training_(training),
+bool is_live_rank(const Rank& rank) {
+  return rank->state != RankProcess::State::standby && rank->state != RankProcess::State::dead;
+}
+
+}  // namespace
+
+Replica::Replica(Timeline& timeline, Duration skew, Training& training, std::string node,
+                 const InstanceOrder& first_order, Links links)
+    : training_(training),
       node_(std::move(node)),
       instance_(first_order.instance),
       chips_(first_order.launch.chips),
       links_(std::move(links)),
       host_(
-          timeline,
+          timeline, skew,
           [this](launcher::Action& action) {
-            std::visit([this](const auto& specific) { this->perform(specific); }, action);
+            std::visit([this](auto& specific) { this->perform(specific); }, action);
           },
           instance_) {
   perform(launcher::RenewStore{true});
@@ -25,10 +31,19 @@ Replica::Replica(Timeline& timeline, Training& training, std::string node, const
 std::vector<Rank> Replica::ranks() const {
   std::vector<Rank> ranks;
   for (const auto& [key, rank] : processes_) {
-    if (rank->state != RankProcess::State::standby && rank->state != RankProcess::State::dead)
-      ranks.push_back(rank);
+    if (is_live_rank(rank)) ranks.push_back(rank);
   }
   return ranks;
+}
+
+std::size_t Replica::ranks_alive() const {
+  return std::ranges::count_if(processes_, [](const auto& entry) { return is_live_rank(entry.second); });
+}
+
+void Replica::perform(InstanceStatus& status) const {
+  forbid(status.phase == InstancePhase::stopped && ranks_alive() > 0, Rule::nothing_left_behind,
+         "a replica is said to have stopped while a rank lives");
+  links_.to_agent(std::move(status));
 }
 
 void Replica::kill_processes() {
@@ -77,7 +92,7 @@ void Replica::perform(const launcher::Signal& signal) {
 }
 
 void Replica::perform(const launcher::Scan& /*scan*/) {
-  launcher::Scanned scanned{.began = timeline_.now()};
+  launcher::Scanned scanned{.began = host_.now()};
   for (const Rank& rank : ranks()) {
     const bool handles =
         rank->state > RankProcess::State::starting && training_.script().on_sigterm != Script::OnSigterm::die;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "recovery/launcher/launcher_core.h"
+#include "tests/simulation/host.h"
 #include "tests/simulation/training.h"
 
 namespace npuward::simulation {
@@ -8,23 +9,26 @@ namespace npuward::simulation {
 // A production launcher core, around a command that hands its ranks over.
 class Replica {
  public:
+  using LauncherHost = Host<launcher::Core, launcher::Event, launcher::Action>;
   struct Links {
-    std::function<void(const InstanceStatus&)> to_agent;
+    std::function<void(InstanceStatus&&)> to_agent;
     std::function<void()> on_exit;
     std::function<int()> new_number;  // For pids and ports.
   };
-  Replica(Timeline& timeline, Training& training, std::string node, const InstanceOrder& first_order,
-          Links links);
+  Replica(Timeline& timeline, Duration skew, Training& training, std::string node,
+          const InstanceOrder& first_order, Links links);
 
   void notify(launcher::Event event) { host_.notify(std::move(event)); }
   // Every rank that has been started and has not died. Standbys are none.
   [[nodiscard]] std::vector<Rank> ranks() const;
+  [[nodiscard]] std::size_t ranks_alive() const;
+  [[nodiscard]] LauncherHost& host() { return host_; }
   [[nodiscard]] const std::vector<AssignedChip>& chips() const { return chips_; }
   [[nodiscard]] Training& training() const { return training_; }
   void kill_processes();
 
  private:
-  void perform(const InstanceStatus& status) const { links_.to_agent(status); }
+  void perform(InstanceStatus& status) const;
   void perform(const launcher::StartCommand& start);
   void perform(const launcher::StartRank& start);
   void perform(const launcher::TellRank& tell);
@@ -41,13 +45,12 @@ class Replica {
   static void perform(const launcher::StartStoreHost& /*start*/) {}
   static void perform(const launcher::EmptyStashes& /*empty*/) {}
 
-  Timeline& timeline_;
   Training& training_;
   std::string node_;
   std::string instance_;
   std::vector<AssignedChip> chips_;
   Links links_;
-  Host<launcher::Core, launcher::Event, launcher::Action> host_;
+  LauncherHost host_;
   std::shared_ptr<Replica*> self_ = std::make_shared<Replica*>(this);
   std::optional<launcher::Key> command_;
   std::map<launcher::Key, Rank> processes_;

@@ -42,8 +42,8 @@ void Training::obey(const Rank& rank, const rank::Go& go) {
     if (rank->state != State::starting || rank->hangs) return;
     rank->state = State::idle;
     if (script_.uses_library) return rank->say(rank::Attached{true});
-    if (rank->generation == 0)
-      throw Violation("a script without the library was started outside any generation");
+    forbid(rank->generation == 0, Rule::one_live_copy,
+           "a script without the library was started outside any generation");
     enter_group(rank);
   });
 }
@@ -51,7 +51,8 @@ void Training::obey(const Rank& rank, const rank::Go& go) {
 void Training::obey(const Rank& rank, const rank::Join& join) {
   if (join.refresh) rank->step.reset();
   leave_group(rank, join.generation);
-  if (join.committed_step > checkpoint_) throw Violation("the committed step is ahead of the checkpoint");
+  forbid(join.committed_step > checkpoint_, Rule::commits_hold,
+         "the committed step is ahead of the checkpoint");
   rank->rank = join.rank;
   rank->world_size = join.world_size;
   rank->generation = join.generation;
@@ -92,9 +93,10 @@ void Training::obey(const Rank& rank, const rank::Inspect& /*inspect*/) {
 
 void Training::signal(const Rank& rank, int number) {
   if (rank->state == State::dead) return;
+  on_signal(rank);
   rank->got_sigkill |= number == SIGKILL;
   if (number == SIGKILL) return rank->cannot_die ? void() : exit(rank, 0, SIGKILL);
-  if (++rank->sigterms > 1) throw Violation("a rank got SIGTERM twice");
+  forbid(++rank->sigterms > 1, Rule::one_charge, "a rank got SIGTERM twice");
   if (rank->state <= State::starting || script_.on_sigterm == Script::OnSigterm::die)
     return exit(rank, 0, SIGTERM);
   if (rank->hangs || script_.on_sigterm == Script::OnSigterm::ignore || rank->state == State::finishing)
@@ -111,6 +113,12 @@ void Training::raise(const Rank& rank, FailureKind kind) {
   leave_group(rank, rank->generation);
 }
 
+void Training::finish_early(const Rank& rank) {
+  groups_[rank->generation].ranks.erase(rank->rank);
+  rank->state = State::finishing;
+  exit(rank, 0);
+}
+
 void Training::exit(const Rank& rank, int code, int signal) {
   if (rank->state == State::dead) return;
   if (is_in_group(rank)) break_group(rank->generation);
@@ -125,8 +133,8 @@ void Training::exit(const Rank& rank, int code, int signal) {
 void Training::enter_group(const Rank& rank) {
   rank->state = State::forming;
   Group& group = groups_[rank->generation];
-  if (!group.ranks.emplace(rank->rank, rank).second)
-    throw Violation("two processes joined one generation as the same rank");
+  forbid(!group.ranks.emplace(rank->rank, rank).second, Rule::one_live_copy,
+         "two processes joined one generation as the same rank");
   if (std::ssize(group.ranks) < rank->world_size) return;
   timeline_.after(timeline_.between(5ms, 50ms),
                   [this, generation = rank->generation] { restore(generation); });
@@ -160,12 +168,21 @@ bool Training::can_communicate(const Group& group) const {
   });
 }
 
+std::set<std::string> Training::nodes_making_progress() const {
+  std::set<std::string> nodes;
+  const auto group = groups_.find(newest_up_);
+  if (group == groups_.end() || group->second.is_broken || !can_communicate(group->second)) return nodes;
+  for (const auto& [number, rank] : group->second.ranks) nodes.insert(rank->node);
+  return nodes;
+}
+
 void Training::restore(int generation) {
   Group& group = groups_[generation];
   if (group.is_broken) return;
   if (!can_communicate(group)) return timeline_.after(1s, [this, generation] { restore(generation); });
-  if (generation < newest_up_) throw Violation("an older generation came up after a newer one");
+  forbid(generation < newest_up_, Rule::one_live_copy, "an older generation came up after a newer one");
   newest_up_ = generation;
+  up_since_ = timeline_.now();
   group.is_up = true;
   std::optional<int> in_memory;
   for (const auto& [number, rank] : group.ranks) in_memory = std::max(in_memory, rank->step);
@@ -188,8 +205,8 @@ void Training::take_step(int generation) {
   Group& group = groups_[generation];
   const auto& ranks = group.ranks;
   if (group.is_broken || generation < newest_up_) {
-    if (!group.is_broken && can_communicate(group))
-      throw Violation("two generations of one job are training");
+    forbid(!group.is_broken && can_communicate(group), Rule::one_live_copy,
+           "two generations of one job are training");
     return;
   }
   if (std::ranges::any_of(ranks, [](const auto& entry) { return entry.second->state == State::stopping; }) &&
@@ -197,8 +214,11 @@ void Training::take_step(int generation) {
     return stop_at_boundary(generation);
   }
   timeline_.after(script_.step_time, [this, generation] { take_step(generation); });
-  if (!can_communicate(group)) return;
+  group.blocked_for = can_communicate(group) ? Duration{} : group.blocked_for + script_.step_time;
+  if (group.blocked_for >= script_.collective_timeout) break_group(generation);
+  if (group.blocked_for > 0s) return;
 
+  on_step();
   step_ = std::min(step_ + 1, script_.steps);
   for (const auto& [number, rank] : ranks) {
     rank->step = step_;
@@ -233,7 +253,7 @@ void Training::stop_at_boundary(int generation) {
 
 void Training::commit(int generation, int step, const std::map<int, Rank>& ranks) {
   if (generation < newest_up_ && script_.uses_library) return;
-  if (generation < newest_up_) throw Violation("a stale generation wrote a checkpoint");
+  forbid(generation < newest_up_, Rule::one_live_copy, "a stale generation wrote a checkpoint");
   checkpoint_ = std::max(checkpoint_, step);
   if (!script_.uses_library) return;
   for (const auto& [number, rank] : ranks) rank->say(rank::Saved{step});

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "recovery/launcher/events.h"
+#include "tests/simulation/rules.h"
 #include "tests/simulation/timeline.h"
 
 namespace npuward::simulation {
@@ -18,6 +19,7 @@ struct Script {
   int checkpoint_every = 50;
   Duration step_time = 100ms;
   Duration save_time = 500ms;
+  Duration collective_timeout = 30min;
 };
 
 struct RankProcess {
@@ -59,6 +61,8 @@ class Training {
   void signal(const Rank& rank, int number);
   // A fault inside the rank.
   void raise(const Rank& rank, FailureKind kind);
+  // It exits 0, and its peers go on without it.
+  void finish_early(const Rank& rank);
   // With no word to its peers, whose collectives then hang.
   static void vanish(const Rank& rank) { rank->state = RankProcess::State::dead; }
 
@@ -66,6 +70,15 @@ class Training {
   [[nodiscard]] int step() const { return step_; }
   [[nodiscard]] int steps_redone() const { return steps_redone_; }
   [[nodiscard]] bool has_finished() const { return finished_; }
+  [[nodiscard]] int checkpoint() const { return checkpoint_; }
+  // The newest whose group has come up, and when it did.
+  [[nodiscard]] int generation() const { return newest_up_; }
+  [[nodiscard]] Time up_since() const { return up_since_; }
+  // Empty unless the ranks are in a group that works.
+  [[nodiscard]] std::set<std::string> nodes_making_progress() const;
+
+  std::function<void(const Rank&)> on_signal = [](const Rank&) {};
+  std::function<void()> on_step = [] {};
   // Ranks on a node in this set cannot reach ranks on any other.
   std::set<std::string> cut_off;
   bool dumps_fail = false;
@@ -75,6 +88,7 @@ class Training {
     std::map<int, Rank> ranks;
     bool is_up = false;
     bool is_broken = false;
+    Duration blocked_for{};
   };
   void obey(const Rank& rank, const rank::Go& go);
   void obey(const Rank& rank, const rank::Join& join);
@@ -98,6 +112,7 @@ class Training {
   Script script_;
   std::map<int, Group> groups_;
   int newest_up_ = 0;
+  Time up_since_;
   int checkpoint_ = 0;
   int step_ = 0;
   int steps_redone_ = 0;

@@ -1,21 +1,21 @@
+// The world as a whole, and the controller with its store.
+
 #include "tests/simulation/world.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 
-#include "health/catalog.h"
-
 namespace npuward::simulation {
 namespace {
 
-NodeHealth healthy_chips(std::size_t count) {
-  NodeHealth health{.state = NodeState::healthy};
-  for (int id = 0; std::cmp_less(id, count); ++id) {
-    health.chips.push_back(
-        {.card = CardId{id}, .logic_id = LogicId{id}, .physical_id = PhysicalId{id}, .health = "OK"});
-  }
-  return health;
+// After this long, ZeroMQ closes a connection whose peer does not answer.
+constexpr Duration link_timeout = 15s;
+
+std::string job_of(const Request& request) {
+  if (const auto* submit = std::get_if<SubmitJob>(&request)) return submit->spec.name;
+  const auto* cancel = std::get_if<CancelJob>(&request);
+  return cancel == nullptr ? "" : cancel->job.name;
 }
 
 }  // namespace
@@ -24,8 +24,10 @@ World::World(std::uint64_t seed, int nodes, int chips, controller::Core::Start s
     : timeline(seed), settings_(std::move(settings)) {
   for (int node = 1; node <= nodes; ++node) {
     Machine& added = machines_.emplace_back();
-    added.name = "node-" + std::to_string(node);
-    added.chips = healthy_chips(chips);
+    added.number = node;
+    added.name = name_of_node(node);
+    added.chips.chips.resize(chips);
+    clear_faults(node);
     start_agent(node);
   }
   start_controller();
@@ -33,7 +35,9 @@ World::World(std::uint64_t seed, int nodes, int chips, controller::Core::Start s
 }
 
 void World::run_for(Duration span) {
-  run_until([] { return false; }, span);
+  const Time limit = timeline.now() + span;
+  while (timeline.step(limit)) {
+  }
 }
 
 bool World::run_until(const std::function<bool()>& condition, Duration patience) {
@@ -53,32 +57,22 @@ void World::submit(const std::string& name, int replicas, int npus, const JobPol
 }
 
 void World::submit(const JobSpec& spec, const Script& script) {
-  trainings_.try_emplace(spec.name, timeline, script);
-  const auto reply = ask(SubmitJob{spec});
-  if (!run_until([&] { return reply->has_value(); }, 1min) || !std::holds_alternative<Done>(**reply))
-    throw Violation("a job was not accepted");
+  const auto reply = offer(spec, script);
+  forbid(!run_until([&] { return reply->has_value(); }, 1min) || !std::holds_alternative<Done>(**reply),
+         Rule::jobs_settle, "a job was not accepted");
+}
+
+std::shared_ptr<std::optional<Reply>> World::offer(const JobSpec& spec, const Script& script) {
+  Training& training = trainings_.try_emplace(spec.name, timeline, script).first->second;
+  training.on_signal = [this, job = spec.name](const Rank& rank) { referee_.on_signal(job, rank); };
+  training.on_step = [this, job = spec.name, &training] { referee_.on_step(job, record(job), training); };
+  return ask(SubmitJob{spec});
 }
 
 std::shared_ptr<std::optional<Reply>> World::ask(Request request, Principal principal) {
   const Ticket ticket = ++numbers_;
-  const auto* submit = std::get_if<SubmitJob>(&request);
-  const std::string uuid = submit == nullptr ? "" : submit->spec.name;
-  if (controller_)
-    controller_->notify(controller::Asked{ticket, std::move(principal), std::move(request), uuid});
-  return replies_[ticket] = std::make_shared<std::optional<Reply>>();
-}
-
-void World::set_fault(int node, int chip, const std::string& code) {
-  add_fault(machine(node).chips, LogicId{chip}, look_up_fault(code).value_or(Fault{}));
-}
-
-void World::clear_faults(int node) { machine(node).chips = healthy_chips(machine(node).chips.chips.size()); }
-
-void World::set_reaches_peers(int node, bool reaches) {
-  for (auto& [job, training] : trainings_) {
-    training.cut_off.insert(machine(node).name);
-    if (reaches) training.cut_off.erase(machine(node).name);
-  }
+  if (controller_) controller_->notify(controller::Asked{ticket, principal, request, job_of(request)});
+  return (questions_[ticket] = {std::move(request), std::move(principal)}).reply;
 }
 
 void World::start_controller() {
@@ -88,166 +82,110 @@ void World::start_controller() {
   for (const Machine& known : machines_) start.nodes.push_back(known.name);
   for (const auto& [key, stored] : store_) start.records.push_back(stored);
   controller_.emplace(
-      timeline,
+      timeline, controllers_skew_,
       [this](controller::Action& action) {
-        std::visit([this](const auto& specific) { this->perform(specific); }, action);
+        std::visit([this](auto& specific) { this->perform(specific); }, action);
       },
-      timeline.now(), start);
+      timeline.now() + controllers_skew_, start);
+  referee_.on_controller_start();
+  controller_->watch = [this](const controller::Event& event) { referee_.on_controller_event(event); };
 }
 
-void World::stop_agent(int node) {
-  Machine& target = machine(node);
-  if (!target.agent) return;
-  target.agent.reset();
-  transmit(target, [this, &target] {
-    if (controller_ && !target.agent) controller_->notify(controller::NodeDisconnected{target.name});
+void World::stall_controller(Duration span) {
+  if (!controller_) return;
+  controller_->stall(span);
+  if (span < link_timeout) return;
+  controller_->after(span - 1us, [this] {
+    for (const Machine& each : machines_) controller_->notify(controller::NodeDisconnected{each.name});
   });
 }
 
-void World::start_agent(int node) {
-  Machine& target = machine(node);
-  if (target.agent) return;
-  target.agent.emplace(
-      timeline,
-      [this, &target](agent::Action& action) {
-        std::visit([&](const auto& specific) { perform(target, specific); }, action);
-      },
-      timeline.now(), target.name, 5s, target.last_known);
-  for (auto [instance, found] : target.on_disk) {
-    found.alive = target.launchers.contains(instance);
-    target.agent->notify(found);
-  }
-  target.agent->after(100ms, [&target] {
-    for (auto& [instance, replica] : target.launchers) replica.notify(launcher::AgentReached{});
+void World::crash_controller_after(int actions, const std::function<void()>& then) {
+  if (!controller_) return;
+  controller_->crash_after(actions, [this, then] {
+    stop_controller();
+    then();
   });
 }
 
-void World::kill_launchers(int node) {
-  Machine& target = machine(node);
-  while (!target.launchers.empty()) end_launcher(target, std::string(target.launchers.begin()->first));
-}
-
-void World::kill_node(int node) {
-  stop_agent(node);
-  kill_launchers(node);
-}
-
-void World::end_launcher(Machine& machine, const std::string& instance) {
-  const auto entry = machine.launchers.extract(instance);
-  if (!entry) return;
-  for (const Rank& rank : entry.mapped().ranks()) rank->cannot_die = false;
-  entry.mapped().kill_processes();
-  if (machine.agent) machine.agent->notify(agent::LauncherEnded{instance, "its launcher ended"});
-}
-
-void World::transmit(Machine& machine, const std::function<void()>& deliver) {
-  if (!machine.reaches_controller || timeline.chance(weather.loss_percent)) return;
-  for (int copies = timeline.chance(weather.duplication_percent) ? 2 : 1; copies > 0; --copies) {
-    timeline.after(timeline.between(100us, weather.most_delay), deliver);
+void World::call_off_crashes() {
+  if (controller_) controller_->defuse();
+  for (Machine& each : machines_) {
+    if (each.agent) each.agent->defuse();
+    for (auto& [instance, replica] : each.launchers) replica.host().defuse();
   }
 }
 
-void World::perform(Machine& machine, const agent::StartLauncher& start) {
-  const InstanceOrder& order = start.order;
-  const std::string instance = order.instance;
-  if (machine.launchers.contains(instance)) throw Violation("one instance got two launchers");
-  machine.on_disk[instance] = {instance, order.job, order.launch.chips};
-  Replica::Links links{
-      .to_agent =
-          [this, &machine](const InstanceStatus& status) {
-            check_chips(machine);
-            if (machine.agent) machine.agent->notify(status);
-          },
-      .on_exit = [this, &machine, instance] { end_launcher(machine, std::string(instance)); },
-      .new_number = [this] { return ++numbers_; }};
-  machine.launchers.try_emplace(instance, timeline, trainings_.at(order.job), machine.name, order,
-                                std::move(links));
-}
-
-void World::check_chips(const Machine& machine) const {
-  std::set<ChipAddress> in_use;
-  for (const auto& [instance, replica] : machine.launchers) {
-    const std::size_t ranks = replica.ranks().size();
-    if (ranks > replica.chips().size()) throw Violation("a rank was started before its predecessor had gone");
-    for (const AssignedChip& chip : replica.chips()) {
-      if (ranks > 0 && !in_use.insert(chip.address).second) throw Violation("two replicas run on one chip");
-    }
+void World::store(controller::Persist& persist) {
+  controller::StoredRecord& stored = store_[persist.key];
+  const auto* job = std::get_if<controller::JobRecord>(&persist.stored.record);
+  const auto training = job == nullptr ? trainings_.end() : trainings_.find(job->uuid);
+  referee_.on_store(stored, persist, training == trainings_.end() ? nullptr : &training->second);
+  stored = std::move(persist.stored);
+  if (job == nullptr) return;
+  job = &std::get<controller::JobRecord>(stored.record);
+  stored_jobs_[job->uuid] = job;
+  for (Incident& incident : persist.closed_incidents) {
+    std::vector<Incident>& all = histories_[job->uuid].incidents;
+    all.resize(std::max<std::size_t>(all.size(), incident.number));
+    all[incident.number - 1] = std::move(incident);
   }
 }
 
-void World::perform(Machine& machine, const agent::KillLauncher& kill) {
-  end_launcher(machine, kill.instance);
-}
-
-void World::perform(Machine& machine, const agent::ForgetLauncher& forget) {
-  machine.on_disk.erase(forget.instance);
-}
-
-void World::perform(Machine& machine, const agent::Probe& /*probe*/) {
-  machine.agent->after(timeline.between(50ms, 500ms), [&machine, reading = machine.chips] {
-    machine.last_known = machine.probe_is_broken
-                             ? NodeHealth{.reason = "npu-smi failed", .chips = machine.last_known.chips}
-                             : reading;
-    machine.agent->notify(agent::Probed{machine.last_known});
-  });
-}
-
-void World::perform(Machine& machine, const InstanceOrder& order) {
-  if (machine.launchers.contains(order.instance)) machine.launchers.at(order.instance).notify(order);
-}
-
-void World::perform(Machine& machine, const NodeReport& report) {
-  transmit(machine, [this, &machine, report] {
-    if (controller_) controller_->notify(controller::NodeReported{machine.name, report});
-  });
-}
-
-void World::perform(const controller::Persist& persist) {
+void World::perform(controller::Persist& persist) {
+  if (const auto* job = std::get_if<controller::JobRecord>(&persist.stored.record)) referee_.on_persist(*job);
   // A crash can come before the write, or between it and the news of it.
-  controller_->after(timeline.between(100us, 5ms), [this, persist] {
+  controller_->after(timeline.between(100us, 5ms), [this, persist = std::move(persist)]() mutable {
     const bool succeeds = !timeline.chance(weather.store_failure_percent);
-    if (succeeds) {
-      if (store_[persist.key].version + 1 != persist.stored.version)
-        throw Violation("a compare-and-swap would conflict");
-      store_[persist.key] = persist.stored;
-    }
+    if (succeeds) store(persist);
     controller_->after(timeline.between(100us, 2ms), [this, key = persist.key, succeeds] {
       controller_->notify(controller::Persisted{key, succeeds});
     });
   });
 }
 
-void World::perform(const controller::Send& send) {
-  const auto* message = std::get_if<NodeOrder>(&send.message);
-  if (message == nullptr) return;
-  const InstanceOrder& order = message->order;
-  const auto& stored = record(order.job).instances;
-  const auto instance = std::ranges::find(stored, order.instance, &controller::InstanceRecord::id);
-  const bool is_recorded = instance != stored.end();
-  // The store may be one write ahead of the order, never behind it.
-  if (order.directive.goal >= Goal::release ? is_recorded
-                                            : is_recorded && instance->revision < order.revision) {
-    throw Violation("an order was sent before it was stored");
+void World::perform(controller::Send& send) {
+  Machine& target = machine(send.node);
+  if (const auto* mode = std::get_if<NodeMode>(&send.message)) {
+    transmit(target, [&target, mode = *mode] {
+      if (target.agent) target.agent->notify(mode);
+    });
+  } else if (auto* message = std::get_if<NodeOrder>(&send.message)) {
+    referee_.on_order(message->order, record(message->order.job));
+    transmit(target, [&target, message = std::move(*message)]() mutable {
+      if (target.agent) target.agent->notify(std::move(message));
+    });
   }
-  Machine& target = *std::ranges::find(machines_, send.node, &Machine::name);
-  transmit(target, [&target, message = *message] {
-    if (target.agent) target.agent->notify(message);
-  });
 }
 
-void World::perform(const controller::Answer& answer) { *replies_.at(answer.ticket) = answer.reply; }
+void World::perform(controller::Answer& answer) {
+  const Question& question = questions_.at(answer.ticket);
+  referee_.on_answer(question.request, question.principal, answer.reply, record(job_of(question.request)));
+  *question.reply = std::move(answer.reply);
+}
 
-void World::perform(const controller::AppendHistory& history) {
-  controller::Chronicle& all = histories_[history.job];
-  for (const JobEvent& event : history.chronicle.events) {
-    all.events.push_back(event);
-    story_ += fmt::format("{:8.3f} {} {}: {}\n", in_seconds(event.time - began_), history.name.name,
-                          event.reason, event.message);
+void World::perform(controller::AppendHistory& history) {
+  for (JobEvent& event : history.chronicle.events) {
+    tell(history.name.name + ' ' + event.reason + ": " + event.message);
+    histories_[history.job].events.push_back(std::move(event));
   }
-  for (const Incident& incident : history.chronicle.incidents) {
-    all.incidents.resize(std::max<std::size_t>(all.incidents.size(), incident.number));
-    all.incidents[incident.number - 1] = incident;
-  }
+}
+
+void World::perform(controller::KeepRecording& keep) { referee_.on_recording(*keep.recording); }
+
+// The command dies with the controller, before or after it has had its effect.
+void World::perform(controller::RunFenceCommand& fence) {
+  tell("the fence command runs for " + fence.node);
+  referee_.on_fence_command(fence.node, trainings_);
+  fence_calls_.push_back({fence.node, timeline.now()});
+  controller_->after(timeline.between(10ms, 2s), [this, node = fence.node] {
+    const bool fails = timeline.chance(weather.fence_failure_percent);
+    if (!fails) cut_power(machine(node).number);
+    if (!fails && on_fenced) on_fenced(machine(node).number);
+    controller_->after(timeline.between(1ms, 1s), [this, node, fails] {
+      controller_->notify(controller::FenceEnded{node, fails ? "exit status 1" : ""});
+    });
+  });
 }
 
 std::vector<Rank> World::ranks(const std::string& job) const {
@@ -266,14 +204,21 @@ Rank World::rank(const std::string& job, int number) const { return ranks(job).a
 
 const controller::JobRecord& World::record(const std::string& job) const {
   static const controller::JobRecord blank;
-  const auto found = store_.find("job/" + job);
-  return found == store_.end() ? blank : std::get<controller::JobRecord>(found->second.record);
+  const auto found = stored_jobs_.find(job);
+  return found == stored_jobs_.end() ? blank : *found->second;
 }
 
 int World::launchers_alive() const {
   std::size_t count = 0;
   for (const Machine& each : machines_) count += std::max(each.launchers.size(), each.on_disk.size());
   return static_cast<int>(count);
+}
+
+std::string World::story() const {
+  std::string text;
+  for (const auto& [time, line] : story_)
+    text += fmt::format("{:8.3f} {}\n", in_seconds(time - began_), line);
+  return text;
 }
 
 }  // namespace npuward::simulation

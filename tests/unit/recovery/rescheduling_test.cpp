@@ -126,6 +126,25 @@ TEST_F(Rescheduling, AnUnkillableRankKeepsItsChipsAndTheJobMoves) {
   EXPECT_EQ(world().record("later").generation.number, 0);
 }
 
+TEST_F(Rescheduling, ANodeThatCannotStartLaunchersIsPassedOver) {
+  start(3, 1);
+  world().set_launches_fail(2, true);
+  world().set_fault(1, 0, broken);
+  EXPECT_EQ(incident().outcome, IncidentOutcome::recovered);
+  EXPECT_TRUE(said("LaunchFailed"));
+  EXPECT_THAT(nodes(), ElementsAre("node-3"));
+}
+
+TEST_F(Rescheduling, ADrainStillMovesAJobOneOfWhoseReplicasHasSucceeded) {
+  start(3, 2);
+  training().finish_early(rank(2));
+  training().finish_early(rank(2));
+  world().run_for(5s);
+  ask(HoldNode{.node = "node-1", .kind = HoldKind::drain});
+  EXPECT_EQ(incident().rule, "node drain");
+  EXPECT_THAT(nodes(), ElementsAre("node-3", "node-2"));
+}
+
 TEST_F(Rescheduling, JobLevelGivesUpHealthyNodesWhileItWaits) {
   start(2, 2);
   world().set_fault(1, 0, broken);
@@ -174,8 +193,11 @@ TEST_F(Rescheduling, OnlyItsOwnerOrAnOperatorControlsAJob) {
 }
 
 TEST(Simulation, ASeedReplaysExactly) {
-  EXPECT_EQ(run_chaos(7).story, run_chaos(7).story);
-  EXPECT_NE(run_chaos(7).story, run_chaos(8).story);
+  for (std::uint64_t seed = 0; seed < 20; ++seed) {
+    const ChaosOutcome first = run_chaos(seed, true);
+    EXPECT_NE(first.fingerprint, run_chaos(seed + 1).fingerprint);
+    EXPECT_EQ(first, run_chaos(seed, true));
+  }
 }
 
 }  // namespace

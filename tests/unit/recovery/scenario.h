@@ -14,11 +14,10 @@ constexpr const char* hbm_error = "80E01801";
 // One job, on production cores. On failure it prints the job's events.
 class Scenario : public testing::Test {
  protected:
-  // Two chips to a node and a replica. Returns once the job has trained for a while and its standbys are
-  // warm.
-  void start(int nodes, int replicas) {
+  // Two chips to a node. Returns once the job has trained for a while and its standbys are warm.
+  void start(int nodes, int replicas, int npus = 2) {
     world_ = std::make_unique<World>(1, nodes, 2, settings);
-    world().submit("job", replicas, 2, policy, script);
+    world().submit("job", replicas, npus, policy, script);
     ASSERT_TRUE(world().run_until([&] { return training().step() >= 75; }));
   }
   void allow(std::vector<Rung> rungs) {
