@@ -26,6 +26,7 @@ Core::Core(Time now, const Start& start)
     : now_(now),
       next_round_(now),
       serves_one_run_(start.serves_one_run),
+      in_kubernetes_(start.in_kubernetes),
       history_(start.history),
       stamp_{.life = start.term},
       fleet_(start.node_timeout, start.breaker, start.observe, start.can_fence),

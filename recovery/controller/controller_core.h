@@ -30,7 +30,20 @@ struct FenceEnded {
   std::string node;
   std::string problem;  // Empty: the command succeeded.
 };
-using Event = std::variant<NodeReported, NodeDisconnected, Asked, Persisted, FenceEnded>;
+// These three come from the Kubernetes API, and may be repeated.
+struct JobApplied {
+  std::string uuid;
+  JobSpec spec;
+};
+struct JobDeleted {
+  std::string uuid;
+};
+struct PodsChanged {
+  std::string job;
+  std::map<std::string, PodPlace> places;  // By instance.
+};
+using Event = std::variant<NodeReported, NodeDisconnected, Asked, Persisted, FenceEnded, JobApplied,
+                           JobDeleted, PodsChanged>;
 
 // Compare and swap: version N replaces only version N - 1.
 struct Persist {
@@ -104,6 +117,7 @@ class Core {
     HistorySettings history;
     bool observe = false;
     bool can_fence = false;
+    bool in_kubernetes = false;
     bool serves_one_run = false;  // Inside `npuward run`.
     std::vector<std::string> nodes;
     std::map<std::string, Principal> principals;  // Those of the settings, by public key.
@@ -143,6 +157,10 @@ class Core {
   void on(Asked& asked);
   void on(Persisted& persisted);
   void on(FenceEnded& ended);
+  void on(JobApplied& applied);
+  void on(JobDeleted& deleted);
+  void on(PodsChanged& changed);
+  JobEntry& admit(JobRecord job);
   void notice_own_stall(Time now);
 
   // `act` is what a request does to the job.
@@ -204,6 +222,7 @@ class Core {
   Time next_round_;
   Time next_sweep_;
   bool serves_one_run_;
+  bool in_kubernetes_;
   HistorySettings history_;
   Stamp stamp_;
   Fleet fleet_;

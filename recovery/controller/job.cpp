@@ -4,6 +4,7 @@
 
 #include "config/text.h"
 #include "recovery/controller/pinned_placement.h"
+#include "recovery/controller/pod_requests.h"
 
 namespace npuward::controller {
 namespace {
@@ -106,29 +107,43 @@ std::optional<int> Job::step() const {
   return step;
 }
 
-Result<> Job::acquire(const std::vector<int>& replicas, Duty duty) {
-  if (replicas.empty()) return {};
-  if (auto within = fleet.projects.check_quota(record, replicas, duty); !within) return within;
+Result<std::vector<InstanceRecord>> Job::place_on_nodes(const std::vector<int>& replicas, Duty duty) {
+  if (auto within = fleet.projects.check_quota(record, replicas, duty); !within) return fail(within.error());
   if (!held_back_by.empty()) return fail("job " + held_back_by + ", which comes first");
   auto grants = is_pinned() ? place_pinned(fleet, record, replicas) : place(fleet, record, replicas, duty);
   if (!grants && !is_pinned() && !std::exchange(record.budgets.shunned_nodes, {}).empty())
     grants = place(fleet, record, replicas, duty);
   lacks_nodes = !grants;
   if (!grants) return fail(grants.error());
+  std::vector<InstanceRecord> instances;
   for (std::size_t position = 0; position < replicas.size(); ++position) {
     Grant& grant = (*grants)[position];
-    InstanceRecord& instance = record.instances.emplace_back(InstanceRecord{
-        .id = record.uuid + '-' + std::to_string(++record.instances_made),
-        .node = std::move(grant.node),
-        .chips = std::move(grant.chips),
-        .replica = replicas[position],
-        .duty = duty,
-    });
-    instance.site = site_of(node_of(instance), instance.chips);
+    instances.push_back({.id = new_instance_id(),
+                         .node = std::move(grant.node),
+                         .chips = std::move(grant.chips),
+                         .replica = replicas[position],
+                         .duty = duty});
+  }
+  return instances;
+}
+
+Result<> Job::acquire(const std::vector<int>& replicas, Duty duty) {
+  if (replicas.empty()) return {};
+  auto instances = record.runs_in_pods ? take_pods(*this, replicas, duty) : place_on_nodes(replicas, duty);
+  if (!instances) return fail(instances.error());
+  for (InstanceRecord& instance : *instances) {
+    Site site = site_of(node_of(instance), instance.chips);
+    if (record.runs_in_pods) site.address = instance.site.address;
+    instance.site = std::move(site);
     node_of(instance).claims[instance.id] = {record.uuid, instance.chips, record.spec.topology.tor_affinity};
+    record.instances.push_back(std::move(instance));
   }
   fleet.projects.account(record);
   return {};
+}
+
+bool Job::may_yet_acquire() const {
+  return record.runs_in_pods ? pods_are_coming(record) : fleet.awaits_any();
 }
 
 void Job::release_if(const std::function<bool(const InstanceRecord&)>& should_go) {

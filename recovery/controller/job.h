@@ -23,8 +23,10 @@ class Job {
   const JobPolicy& policy;
   Fleet& fleet;
 
-  std::string held_back_by;  // A job that has to be placed before this one.
-  bool lacks_nodes = false;  // It has just asked for nodes in vain.
+  std::string held_back_by;          // A job that has to be placed before this one.
+  bool lacks_nodes = false;          // It has just asked for nodes in vain.
+  std::set<int> replicas_asked_for;  // As pods.
+  bool has_tended_spares = false;
 
   // Pointers last until the next acquire or release.
   [[nodiscard]] std::vector<InstanceRecord*> with_duty(Duty duty) const;
@@ -64,6 +66,9 @@ class Job {
 
   // Instances for all of `replicas` or for none. They are ready once their launchers report.
   Result<> acquire(const std::vector<int>& replicas, Duty duty);
+  // That acquire has failed says nothing yet: a node has still to report, or a pod to start.
+  [[nodiscard]] bool may_yet_acquire() const;
+  std::string new_instance_id() { return record.uuid + '-' + std::to_string(++record.instances_made); }
   void release_if(const std::function<bool(const InstanceRecord&)>& should_go);
   static void direct(InstanceRecord& instance, const Directive& directive);
   static void direct(InstanceRecord& instance, Goal goal);
@@ -89,6 +94,7 @@ class Job {
   void close_incident(IncidentOutcome outcome);
 
  private:
+  Result<std::vector<InstanceRecord>> place_on_nodes(const std::vector<int>& replicas, Duty duty);
   void remember_ranks(const InstanceRecord& instance);
   void say(EventKind kind, std::string reason, std::string message);
 

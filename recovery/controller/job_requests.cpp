@@ -41,7 +41,15 @@ Result<Core::JobEntry*> Core::find_own_live_job(const Asked& asked, const JobNam
   return entry;
 }
 
+Core::JobEntry& Core::admit(JobRecord job) {
+  const std::string uuid = job.uuid;
+  newest_by_name_[{job.spec.project, job.spec.name}] = uuid;
+  live_jobs_.insert(uuid);
+  return jobs_[uuid] = {.record = std::move(job)};
+}
+
 Core::Served Core::serve(const Asked& asked, const SubmitJob& request) {
+  if (in_kubernetes_) return fail("Kubernetes places the jobs of this cluster: use `kubectl apply`");
   const JobSpec& spec = request.spec;
   if (const auto valid = require(asked.principal, Access::user).and_then([&] { return check_job(spec); });
       !valid)
@@ -72,13 +80,12 @@ Core::Served Core::serve(const Asked& asked, const SubmitJob& request) {
           fmt::format("job {} already exists and has not ended; cancel it, or use another name", spec.name));
     job.slowest_save = earlier.slowest_save;
   }
-  newest = job.uuid;
-  live_jobs_.insert(job.uuid);
+
   Done done{.message = fmt::format("job {} submitted", spec.name)};
   if (auto warning = grace_warning(spec.policy.grace_period, job.slowest_save); !warning.empty())
     done.warnings.push_back(std::move(warning));
 
-  JobEntry& entry = jobs_[newest] = {.record = std::move(job)};
+  JobEntry& entry = admit(std::move(job));
   look_at(entry, [&](Job& submitted) { submitted.note("Submitted", "by " + asked.principal.name); });
   journal_of(entry.record).held.emplace_back(Answer{asked.ticket, std::move(done)});
   return std::nullopt;
@@ -106,13 +113,10 @@ std::optional<JobDetail> Core::find_unknown_job(const JobName& name, const std::
 Core::Served Core::end_unknown_job(const Asked& asked, const CancelJob& request, const JobSummary& job) {
   if (const auto allowed = require(asked.principal, Access::cluster_operator); !allowed)
     return fail(fmt::format("the owner of job {} is not known, so {}", job.name, allowed.error()));
-  newest_by_name_[request.job] = job.uuid;
-  live_jobs_.insert(job.uuid);
-  jobs_[job.uuid] = {
-      .record = {.uuid = job.uuid,
-                 .spec = {.name = job.name, .project = job.project, .roles = {{.replicas = 0}}},
-                 .submitted = now_,
-                 .unconfirmed = true}};
+  admit({.uuid = job.uuid,
+         .spec = {.name = job.name, .project = job.project, .roles = {{.replicas = 0}}},
+         .submitted = now_,
+         .unconfirmed = true});
   return serve(asked, request);
 }
 
@@ -211,6 +215,9 @@ Core::Served Core::serve(const Asked& asked, const ReadLog& request) {
   if (!entry) return fail(entry.error());
   const JobRecord& job = (*entry)->record;
   if (const auto allowed = require_control(asked.principal, job); !allowed) return fail(allowed.error());
+  if (job.runs_in_pods)
+    return fail(fmt::format("its logs are with Kubernetes: kubectl logs -n {} -l job-name={} --prefix",
+                            job.spec.project, job.spec.name));
   for (const auto* pods : {&job.pods, &job.former_pods}) {
     const auto pod = std::ranges::find(*pods, request.instance, &PodView::instance);
     if (pod == pods->end()) continue;

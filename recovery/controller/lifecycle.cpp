@@ -8,6 +8,7 @@
 #include "recovery/controller/ending.h"
 #include "recovery/controller/membership.h"
 #include "recovery/controller/pinned_placement.h"
+#include "recovery/controller/pod_requests.h"
 #include "recovery/controller/response.h"
 #include "recovery/controller/silence.h"
 #include "recovery/controller/spares.h"
@@ -70,7 +71,7 @@ void continue_placing(Job& job) {
 
   if (const auto filled = fill(job, missing_replicas(job), Duty::member); !filled) {
     const bool holds_on =
-        job.is_pinned() || job.fleet.awaits_any() ||
+        job.is_pinned() || job.may_yet_acquire() ||
         (job.policy.pod_rescheduling && !job.reached(record.phase_began + pod_rescheduling_timeout));
     if (!holds_on && !record.instances.empty()) {
       if (job.policy.pod_rescheduling)
@@ -235,6 +236,7 @@ void advance(Job& job, SlowRanks& slow) {
     member->presumed_lost &= job.node_of(*member).contact != Contact::heard;
   }
   enforce_deadline(job);
+  drop_failed_pods(job);
   const bool was_awaiting_probe = record.budgets.probe_awaited;
   // Every cycle of phases waits for a node somewhere, so this ends; the bound only guards against our own
   // bugs.
@@ -244,6 +246,7 @@ void advance(Job& job, SlowRanks& slow) {
     if (record.phase == before) break;
   }
   if (was_awaiting_probe) settle_charges(job);
+  drop_unwanted_pods(job);
   answer_for_fences(job);
 }
 

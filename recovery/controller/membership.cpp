@@ -117,7 +117,8 @@ void open_generation(Job& job, const InstanceRecord& host) {
   const Node& node = job.node_of(host);
   const InstanceStatus& status = *node.status_of(host.id);
   JobRecord& record = job.record;
-  record.generation = {record.generation.number + 1, host.id, node.report.address, status.store_port,
+  record.generation = {record.generation.number + 1, host.id,
+                       record.runs_in_pods ? host.site.address : node.report.address, status.store_port,
                        status.command_port};
   record.generation_began = job.now;
   record.started = record.started.value_or(job.now);

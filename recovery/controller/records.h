@@ -46,8 +46,31 @@ struct InstanceRecord {
   Directive directive;
   Site site;
   bool presumed_lost = false;  // Its node is silent, and the recovery under way counts on it no more.
+  std::string pod_uid;
   NPUWARD_RECORD(InstanceRecord, id, node, chips, replica, duty, must_restart, tolerated, revision, directive,
-                 site, presumed_lost)
+                 site, presumed_lost, pod_uid)
+};
+
+enum class PodPhase { coming, unschedulable, running, failed };
+NPUWARD_NAMES(PodPhase, "coming", "unschedulable", "running", "failed")
+
+// What Kubernetes has made of a request for a pod.
+struct PodPlace {
+  PodPhase phase = PodPhase::coming;
+  std::string detail;
+  std::string uid;
+  std::string node;
+  std::string address;
+  std::vector<PhysicalId> chips;
+  NPUWARD_RECORD(PodPlace, phase, detail, uid, node, address, chips)
+};
+
+// It becomes the instance of that id once its pod runs.
+struct PodRequest {
+  std::string instance;
+  int replica = 0;
+  PodPlace place;
+  NPUWARD_RECORD(PodRequest, instance, replica, place)
 };
 
 //   placing -> starting -> training -> stopping -> placing | ended
@@ -130,10 +153,13 @@ struct JobRecord {
   std::optional<Time> first_success;
   Environment secrets;       // As they were when it first started.
   bool unconfirmed = false;  // This record comes from a backup.
+  bool runs_in_pods = false;
+  std::vector<PodRequest> pod_requests;
   NPUWARD_RECORD(JobRecord, uuid, spec, owner, run_as, submitted, ended, phase, phase_began, waits_for,
                  verdict, generation, generation_began, instances_made, instances, pods, former_pods,
                  incident, recovery, budgets, waiting_since, commit, step, slowest_save, hung_at_step,
-                 hang_patience, noted, started, first_success, secrets, unconfirmed)
+                 hang_patience, noted, started, first_success, secrets, unconfirmed, runs_in_pods,
+                 pod_requests)
 };
 
 // A fault that no tool on the node shows: a drill, a straggler, or one reported from outside.

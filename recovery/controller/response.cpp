@@ -336,7 +336,7 @@ void continue_regrouping(Job& job) {
     record.waits_for = filled.error();
   }
   recovery.vacancies = unfilled;
-  const bool spare_may_report = !unfilled.empty() && recovery.rung == Rung::recover && job.fleet.awaits_any();
+  const bool spare_may_report = !unfilled.empty() && recovery.rung == Rung::recover && job.may_yet_acquire();
   if (spare_may_report) return leave_groups(job);
   if (!unfilled.empty() && allows(job.policy, Rung::elastic_training) &&
       std::ssize(job.members()) >= record.spec.batch.min_available) {

@@ -95,11 +95,14 @@ std::string describe_wait(const Job& job, const std::vector<Trouble>& sick, int 
 }
 
 void acquire_spares(Job& job, const std::vector<int>& wanted, const std::vector<Trouble>& sick) {
+  job.has_tended_spares = true;
   if (!job.reached(job.record.budgets.no_spares_before)) return;
   for (const int replica : wanted) {
     const auto backups = job.with_duty(Duty::backup);
     if (std::ranges::find(backups, replica, &InstanceRecord::replica) != backups.end()) continue;
     if (const auto filled = fill(job, {replica}, Duty::backup); !filled) {
+      // A pod takes its time, and the others that are wanted can start meanwhile.
+      if (job.record.runs_in_pods && job.may_yet_acquire()) continue;
       if (job.first_time("no spare"))
         job.warn("NoSpare", describe_wait(job, sick, replica) + " for " + filled.error());
       return;
