@@ -8,6 +8,7 @@
 #include "health/verdict.h"
 #include "recovery/api.h"
 #include "recovery/instance.h"
+#include "recovery/pod_messages.h"
 
 namespace npuward {
 
@@ -55,14 +56,14 @@ using Ticket = std::int64_t;
 struct NodeQuery {
   static constexpr std::string_view type = "query";
   Ticket ticket = 0;
-  std::variant<ReadLog, ReleaseIsolation> request;
+  std::variant<ReadLog, ReleaseIsolation, StopPod> request;
   NPUWARD_RECORD(NodeQuery, ticket, request)
 };
 
 struct NodeAnswer {
   static constexpr std::string_view type = "answer";
   Ticket ticket = 0;
-  std::variant<Done, Refused, LogChunk> result;
+  std::variant<Done, Refused, LogChunk, PodStopping> result;
   NPUWARD_RECORD(NodeAnswer, ticket, result)
 };
 

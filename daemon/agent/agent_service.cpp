@@ -86,6 +86,10 @@ void AgentService::receive(ToAgent message) {
     if (const auto* release = std::get_if<ReleaseIsolation>(&query.request)) {
       return driver_.notify(agent::ReleaseAsked{query.ticket, *release});
     }
+    if (const auto* stop = std::get_if<StopPod>(&query.request)) {
+      if (pod_stopper_) pod_stopper_->obey(*stop);
+      return;
+    }
     disk_.run([logs = state_directory_ / "logs", query] { return read_log(logs, query); },
               [this](NodeAnswer answer) { send_(std::move(answer)); });
   };
@@ -95,7 +99,10 @@ void AgentService::receive(ToAgent message) {
 }
 
 void AgentService::perform(agent::Action& action) {
-  std::visit(Overloaded{[this](NodeReport& report) { send_(std::move(report)); },
+  std::visit(Overloaded{[this](NodeReport& report) {
+                          if (pod_stopper_) pod_stopper_->note_report(report.stamp);
+                          send_(std::move(report));
+                        },
                         [this](agent::Probe&) {
                           prober_.read([this](const NodeHealth& health) { on_probed(health); });
                         },

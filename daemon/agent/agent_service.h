@@ -1,6 +1,7 @@
 #pragma once
 
 #include "daemon/agent/launchers.h"
+#include "daemon/agent/pod_stopper.h"
 #include "daemon/agent/prober.h"
 #include "daemon/agent/repairer.h"
 #include "daemon/agent/sources.h"
@@ -46,6 +47,7 @@ class AgentService {
   std::vector<Subscription> host_sources_;
   std::vector<Subscription> chip_sources_;
   Subscription log_pruning_;
+  std::optional<PodStopper> pod_stopper_;  // In Kubernetes.
   Worker disk_;
 };
 

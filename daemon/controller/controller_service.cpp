@@ -7,6 +7,7 @@
 
 #include "daemon/wire/codec.h"
 #include "recovery/audit.h"
+#include "recovery/overloaded.h"
 
 namespace npuward {
 namespace {
@@ -47,10 +48,16 @@ void ControllerService::write_history(Write write) {
 void ControllerService::receive(const std::string& node, FromAgent message) {
   if (auto* report = std::get_if<NodeReport>(&message))
     return driver_.notify(controller::NodeReported{node, std::move(*report)});
-  auto& log = std::get<NodeAnswer>(message);
-  const auto question = questions_.find(log.ticket);
-  if (question == questions_.end() || question->second.passed_to != node) return;
-  std::visit([&](auto& result) { answer(log.ticket, std::move(result)); }, log.result);
+  auto& given = std::get<NodeAnswer>(message);
+  const auto on_pod = [&](PodStopping& status) {
+    if (outlets_.on_pod_stopping) outlets_.on_pod_stopping(node, std::move(status));
+  };
+  const auto on_reply = [&](auto& reply) {
+    const auto question = questions_.find(given.ticket);
+    if (question != questions_.end() && question->second.passed_to == node)
+      answer(given.ticket, std::move(reply));
+  };
+  std::visit(Overloaded{on_pod, on_reply}, given.result);
 }
 
 void ControllerService::ask(const Principal& principal, Request request, std::function<void(Reply)> answer) {
@@ -78,15 +85,17 @@ void ControllerService::answer(Ticket ticket, Reply reply) {
 }
 
 void ControllerService::perform(controller::Persist& persist) {
-  const std::string key = persist.key;
-  disk_.run([this, persist = std::move(persist)] { return store_.compare_and_swap(persist); },
-            [this, key](const Result<Store::Swap>& swap) {
-              if (swap == Store::Swap::conflict)
-                return outlets_.on_fatal("another controller has changed the record " + key);
-              if (!swap)
-                spdlog::error("{}; nothing that follows from it is ordered until it is stored", swap.error());
-              driver_.notify(controller::Persisted{key, swap.has_value()});
-            });
+  const auto done = [this, key = persist.key](const Result<Store::Swap>& swap) {
+    if (swap == Store::Swap::conflict)
+      return outlets_.on_fatal("another controller has changed the record " + key);
+    if (!swap) spdlog::error("{}; nothing that follows from it is ordered until it is stored", swap.error());
+    driver_.notify(controller::Persisted{key, swap.has_value()});
+  };
+  if (!outlets_.keep_record)
+    return disk_.run([this, persist = std::move(persist)] { return store_.compare_and_swap(persist); }, done);
+  outlets_.keep_record(persist, done);
+  if (!persist.closed_incidents.empty())
+    write_history([this, persist = std::move(persist)] { return store_.keep_incidents(persist); });
 }
 
 void ControllerService::perform(controller::Send& send) {
@@ -110,6 +119,7 @@ void ControllerService::perform(controller::Answer& answer) {
 }
 
 void ControllerService::perform(controller::ForgetJob& forget) {
+  if (outlets_.forget_record) outlets_.forget_record(forget.key);
   write_history([this, forget] { return store_.forget(forget); });
 }
 

@@ -16,6 +16,10 @@ class ControllerService {
     std::function<void(const controller::NodeChanged&)> on_node_change;
     std::function<void(std::string why)> on_fatal;
     std::function<void(const controller::KeyRecord&)> on_key_change;
+    // In Kubernetes, where the records are not in the database.
+    std::function<void(const controller::Persist&, std::function<void(Result<Store::Swap>)>)> keep_record;
+    std::function<void(const std::string& key)> forget_record;
+    std::function<void(const std::string& node, PodStopping)> on_pod_stopping;
   };
   ControllerService(EventLoop& loop, Store store, const controller::Core::Start& start, Outlets outlets,
                     FenceSettings fence = {});
@@ -24,6 +28,10 @@ class ControllerService {
   void disconnected(const std::string& node) { driver_.notify(controller::NodeDisconnected{node}); }
   // `answer` is called at most once.
   void ask(const Principal& principal, Request request, std::function<void(Reply)> answer);
+
+  controller::Fleet& fleet() { return driver_.core().fleet(); }
+  // With a node, the events are that node's and no job's.
+  void append(controller::AppendHistory history, const std::string& node);
 
  private:
   struct Question {
@@ -43,7 +51,6 @@ class ControllerService {
   void perform(controller::AppendHistory& history);
   void perform(controller::ReadEvents& read);
   void perform(controller::NodeChanged& changed);
-  void append(controller::AppendHistory history, const std::string& node);
   static void perform(controller::BreakerChanged& changed);
   void answer(Ticket ticket, Reply reply);
   // These call the store on the disk's thread. No decision rests on them.

@@ -14,9 +14,9 @@ using namespace database;
 
 constexpr int incidents_kept_per_job = 1000;
 
-void add_incidents(SQLite::Database& database, const std::string& job,
-                   const std::vector<Incident>& incidents) {
-  for (const Incident& incident : incidents) {
+void add_incidents(SQLite::Database& database, const controller::Persist& persist) {
+  for (const Incident& incident : persist.closed_incidents) {
+    const std::string& job = std::get<controller::JobRecord>(persist.stored.record).uuid;
     execute(database, "REPLACE INTO incidents VALUES (?, ?, ?)", job, incident.number, encode_text(incident));
     execute(database, "DELETE FROM incidents WHERE job = ? AND number <= ?", job,
             incident.number - incidents_kept_per_job);
@@ -75,11 +75,14 @@ Result<Store::Swap> Store::compare_and_swap(const controller::Persist& persist) 
     SQLite::Transaction transaction(*database_);
     if (execute(*database_, sql, persist.key, version, encode_text(persist.stored.record)) != 1)
       return Swap::conflict;
-    if (const auto* job = std::get_if<controller::JobRecord>(&persist.stored.record))
-      add_incidents(*database_, job->uuid, persist.closed_incidents);
+    add_incidents(*database_, persist);
     transaction.commit();
     return Swap::done;
   });
+}
+
+Result<> Store::keep_incidents(const controller::Persist& persist) {
+  return write_unsynced([&] { add_incidents(*database_, persist); });
 }
 
 Result<int> back_up_database(const std::filesystem::path& file, const std::filesystem::path& copy) {

@@ -28,6 +28,8 @@ class Store {
 
   enum class Swap { done, conflict };
   Result<Swap> compare_and_swap(const controller::Persist& persist);
+  // For a record that is stored elsewhere.
+  Result<> keep_incidents(const controller::Persist& persist);
 
   // The rest is history, in store_history.cpp.
 

@@ -24,6 +24,8 @@ class CoreDriver {
     if (events_.size() == 1) run_at(loop_.now());
   }
 
+  Core& core() { return core_; }
+
  private:
   void run_at(Time when) {
     timer_ = when == Time::max() ? nullptr : loop_.at(when, [this] { run(); });

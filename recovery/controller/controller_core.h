@@ -128,6 +128,8 @@ class Core {
   void handle(Time now, Event event);
   [[nodiscard]] std::vector<Action> decide(Time now);
   [[nodiscard]] Time next_deadline() const;
+  // For decisions about pods that others own, which share the nodes and the breaker.
+  Fleet& fleet() { return fleet_; }
 
  private:
   // One record's way to the store, and what is held back until it gets there.

@@ -124,7 +124,9 @@ struct Pod {
     std::string pod_i_p;
     std::vector<Condition> conditions;
     std::vector<ContainerStatus> container_statuses;
-    NPUWARD_RECORD(Status, phase, pod_i_p, conditions, container_statuses)
+    std::vector<ContainerStatus> init_container_statuses;
+    std::string message;
+    NPUWARD_RECORD(Status, phase, pod_i_p, conditions, container_statuses, init_container_statuses, message)
   };
   Metadata metadata;
   Spec spec;

@@ -11,7 +11,7 @@ from urllib.parse import parse_qs, urlparse
 
 import pytest
 
-from harness import REPOSITORY
+from harness import BUILD
 from kube_cluster import API_SERVER, Cluster, needs_cluster
 
 
@@ -23,7 +23,7 @@ def make_certificate(directory):
 
 
 def run_live_tests(pattern, prefix=(), **variables):
-    command = [*prefix, REPOSITORY / "build/tests/daemon_tests", f"--gtest_filter=Live.{pattern}"]
+    command = [*prefix, BUILD / "tests/daemon_tests", f"--gtest_filter=Live.{pattern}"]
     environment = {**os.environ, **{f"TEST_{name.upper()}": str(value) for name, value in variables.items()}}
     result = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <filesystem>
+
+#include "recovery/launcher/events.h"
+
+namespace npuward {
+
+inline std::filesystem::path process_folder(pid_t pid) { return "/proc/" + std::to_string(pid); }
+
+// Can block on a process that is stuck in a driver, so keep it off the event loop.
+std::optional<launcher::ProcessInfo> inspect_process(pid_t pid);
+
+}  // namespace npuward
