@@ -182,6 +182,25 @@ def volcano_task(name, line, replicas, npus, **fields):
     return {"name": name, "replicas": replicas, "template": {"spec": {"containers": [container]}}, **fields}
 
 
+def test_a_launching_task_shares_a_node_knows_its_workers_and_completes_the_job(sandbox, tmp_path):
+    cluster = sandbox(nodes=2)
+    launch = "until [ -e up-0 -a -e up-1 ]; do sleep 0.05; done; "
+    launch += "echo $VC_MPI_WORKER_HOSTS $VC_MPI_WORKER_NUM > seen"
+    completes = [{"event": "TaskCompleted", "action": "CompleteJob"}]
+    tasks = [
+        volcano_task("launcher", launch, 1, 0, policies=completes),
+        volcano_task("mpi-worker", "touch up-$VC_TASK_INDEX; exec sleep 600", 2, 1),
+    ]
+    spec = {"plugins": {"env": [], "svc": []}, "tasks": tasks}
+    cluster.submit({"kind": "Job", "metadata": {"name": "job"}, "spec": spec})
+    ended = cluster.until_ended("job")
+
+    assert ended["state"] == "Succeeded" and not ended["incidents"]
+    assert [pod["node"] for pod in ended["pods"]] == ["node-1", "node-1", "node-2"]
+    assert (tmp_path / "seen").read_text() == "127.0.0.1,127.0.0.1 2\n"
+    wait_for(lambda: all(node["allocated"] == 0 for node in cluster.nodes().values()))
+
+
 def test_two_replicas_on_one_node_move_together_when_it_is_drained(sandbox, tmp_path):
     cluster = sandbox(nodes=2)
     tasks = [volcano_task("master", "exec sleep 600", 1, 0), volcano_task("worker", f"python {RANK}", 1, 1)]
