@@ -44,16 +44,20 @@ View find_named(const std::vector<View>& views, const std::string& name, std::st
 
 }  // namespace
 
-fs::path find_config(const ClusterOptions& options) {
+fs::path config_path(const ClusterOptions& options) {
   if (!options.config.empty()) return options.config;
   if (std::string named = variable("NPUWARD_CONFIG"); !named.empty()) return named;
   const std::string folder = variable("XDG_CONFIG_HOME");
-  fs::path usual =
-      (folder.empty() ? fs::path(variable("HOME")) / ".config" : fs::path(folder)) / "npuward/cli.yaml";
-  if (fs::exists(usual)) return usual;
+  return (folder.empty() ? fs::path(variable("HOME")) / ".config" : fs::path(folder)) / "npuward/cli.yaml";
+}
+
+fs::path find_config(const ClusterOptions& options) {
+  fs::path usual = config_path(options);
+  if (!options.config.empty() || !variable("NPUWARD_CONFIG").empty() || fs::exists(usual)) return usual;
   throw CommandError{
       exit_usage,
       fmt::format("no cluster is configured: use --config FILE, set NPUWARD_CONFIG, or write {}.\n"
+                  "With a token from an operator: npuward join TOKEN\n"
                   "To try one with simulated NPUs: npuward sandbox up DIR",
                   usual.string())};
 }

@@ -19,6 +19,8 @@ struct JobOptions : ClusterOptions {
 // The most that one ListEvents gives.
 constexpr int most_events = 10'000;
 
+// The first gives where the settings belong, whether or not they exist.
+std::filesystem::path config_path(const ClusterOptions& options);
 std::filesystem::path find_config(const ClusterOptions& options);
 void add_config_flag(Command& command, ClusterOptions& options);
 void add_cluster_flags(Command& command, ClusterOptions& options);

@@ -5,6 +5,7 @@
 #include <array>
 #include <climits>
 
+#include "config/identity.h"
 #include "config/settings_fields.h"
 #include "config/text.h"
 
@@ -13,42 +14,27 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::size_t key_length = 40;
-constexpr std::string_view z85_alphabet =
-    "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ.-:+=^!/*?&<>()[]{}@%$#";
-constexpr std::string_view default_port = "7420";
-constexpr int highest_port = 65535;
-
 std::string read_public_key(const Field& field) {
   std::string key = field.word();
-  if (key.size() != key_length || key.find_first_not_of(z85_alphabet) != std::string::npos) {
-    field.reject("expected the 40 characters that `npuward keygen` printed, in quotes");
-  }
+  if (!is_key_text(key)) field.reject("expected the 40 characters that `npuward keygen` printed, in quotes");
   return key;
-}
-
-// "host", "host:port" or "tcp://host:port"
-std::string read_endpoint(const Field& field) {
-  std::string address = read_word(field);
-  if (const auto scheme_end = address.find("://"); scheme_end != std::string::npos) {
-    if (!same_word(address.substr(0, scheme_end), "tcp")) field.reject("write it like tcp://host:7420");
-    address.erase(0, scheme_end + 3);
-  }
-  const auto colon = address.rfind(':');
-  if (address.empty() || colon == 0) field.reject("write it like tcp://host:7420");
-  if (colon == std::string::npos || address.ends_with(']')) {
-    address.append(":").append(default_port);
-  } else if (const auto port = parse_integer(address.substr(colon + 1), 1, highest_port); !port) {
-    field.reject("the port " + port.error());
-  }
-  return "tcp://" + address;
 }
 
 ControllerLink read_link(const Field& root, const fs::path& file) {
   const Field controller = root["controller"];
-  return {.endpoint = read_endpoint(controller["endpoint"]),
+  return {.endpoint = controller["endpoint"].as(parse_endpoint),
           .controller_key = read_public_key(controller["key"]),
           .key_file = read_path(root["keyFile"], file)};
+}
+
+// The token supplies what is left out.
+ControllerLink read_enrolling_link(const Field& root, const fs::path& file, const fs::path& state_directory) {
+  ControllerLink link{.key_file = state_directory / "agent.key"};
+  const Field controller = root["controller"];
+  if (const Field endpoint = controller["endpoint"]) link.endpoint = endpoint.as(parse_endpoint);
+  if (const Field key = controller["key"]) link.controller_key = read_public_key(key);
+  if (const Field key_file = root["keyFile"]) link.key_file = read_path(key_file, file);
+  return link;
 }
 
 ProbeSettings read_probe(const Field& probe, const fs::path& file) {
@@ -125,12 +111,15 @@ void read_agent(const Field& root, const fs::path& file, AgentSettings& settings
   settings.probe = read_probe(root["probe"], file);
   settings.logs = read_log_retention(root["logs"]);
   settings.health = read_health_settings(root, file, settings.state_directory);
-  settings.link = read_link(root, file);
+  const Field token = root["tokenFile"];
+  if (token) settings.token_file = read_path(token, file);
+  settings.link = token ? read_enrolling_link(root, file, settings.state_directory) : read_link(root, file);
+  if (const auto usable = check_address(settings.address); !usable) root["address"].reject(usable.error());
 }
 
 void read_controller(const Field& root, const fs::path& file, ControllerSettings& settings) {
   if (const Field cluster = root["cluster"]) settings.cluster = read_word(cluster);
-  if (const Field listen = root["listen"]) settings.listen = read_endpoint(listen);
+  if (const Field listen = root["listen"]) settings.listen = listen.as(parse_endpoint);
   if (const Field directory = root["stateDirectory"]) settings.state_directory = read_path(directory, file);
   if (const Field timeout = root["nodeTimeout"]) settings.node_timeout = timeout.duration(1s);
   if (const Field observe = root["observe"]) settings.observe = observe.as(parse_switch);
@@ -141,13 +130,20 @@ void read_controller(const Field& root, const fs::path& file, ControllerSettings
     add_principal(settings, node, {.name = node.key(), .access = Access::node});
   }
   for (const Field& user : root["users"].entries()) add_principal(settings, user["key"], read_user(user));
+  if (const Field token = root["enrolment"]["tokenFile"]) settings.token_file = read_path(token, file);
   settings.key_file = read_path(root["keyFile"], file);
 }
 
 void read_cli(const Field& root, const fs::path& file, CliSettings& settings) {
   if (const Field project = root["project"]) settings.project = read_word(project);
   if (const Field confirm = root["confirmDrills"]) settings.confirm_drills = confirm.as(parse_switch);
-  settings.link = read_link(root, file);
+  const Field controller = root["controller"];
+  if (const Field own_key = controller["keyFile"]) {
+    settings.link = {.endpoint = controller["endpoint"].as(parse_endpoint),
+                     .key_file = read_path(own_key, file)};
+  } else {
+    settings.link = read_link(root, file);
+  }
 }
 
 }  // namespace

@@ -15,7 +15,7 @@ namespace npuward {
 // How an agent or the CLI reaches the controller.
 struct ControllerLink {
   std::string endpoint;            // "tcp://host:port"
-  std::string controller_key;      // Public, in Z85.
+  std::string controller_key;      // Public, in Z85. Empty: `key_file` is the controller's own.
   std::filesystem::path key_file;  // This side's secret key.
 };
 
@@ -42,10 +42,12 @@ struct AgentSettings {
   ProbeSettings probe;
   HealthSettings health;
   LogRetention logs;
+  // With it the agent enrols by itself, and `link` may lack the endpoint and the controller's key.
+  std::filesystem::path token_file;
 };
 
-enum class Access { viewer, user, cluster_operator, node };
-NPUWARD_NAMES(Access, "viewer", "user", "operator", "node")
+enum class Access { token, viewer, user, cluster_operator, node };
+NPUWARD_NAMES(Access, "token", "viewer", "user", "operator", "node")
 
 // Who is speaking, as shown by a CURVE key.
 struct Principal {
@@ -85,6 +87,7 @@ struct ControllerSettings {
   FenceSettings fence;
   bool observe = false;                         // Record what health calls for, and do none of it.
   std::map<std::string, Principal> principals;  // By public key: the file's `nodes` and `users`.
+  std::filesystem::path token_file;             // A standing token for nodes. Empty: none.
 };
 
 struct CliSettings {

@@ -71,9 +71,8 @@ std::string caller_name() {
 
 // Ready to be a YAML value.
 Result<std::string> public_key(const fs::path& key_file) {
-  fs::create_directories(key_file.parent_path());
-  return (fs::exists(key_file) ? read_key_file(key_file) : create_key_file(key_file))
-      .map([](const KeyPair& keys) { return yaml_string(keys.public_key); });
+  return read_or_create_key_file(key_file).map(
+      [](const KeyPair& keys) { return yaml_string(keys.public_key); });
 }
 
 }  // namespace

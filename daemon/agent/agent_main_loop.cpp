@@ -5,10 +5,9 @@
 #include <csignal>
 
 #include "daemon/agent/agent_service.h"
+#include "daemon/agent/controller_line.h"
 #include "daemon/agent/node_labels.h"
 #include "daemon/io/files.h"
-#include "daemon/wire/codec.h"
-#include "daemon/wire/sockets.h"
 #include "systemd/journal.h"
 #include "systemd/service_manager.h"
 
@@ -19,15 +18,11 @@ Result<> run_agent(const AgentSettings& settings, const std::filesystem::path& f
   if (!lock) return fail(lock.error());
   const auto memory = load_node_memory(settings.state_directory);
   if (!memory) return fail(memory.error());
-  zmq::context_t context;
-  // Reports describe the present, so none is queued while the controller is away.
-  auto dealer = dial_controller(context, settings.link, false);
-  if (!dealer) return fail(dealer.error());
 
   EventLoop loop;
   ServiceManager manager(loop);
   const JournalFields fields{{"NODE", settings.node}};
-  std::optional<Inbox> inbox;
+  std::optional<ControllerLine> line;
   Labels labels = read_node_labels(settings);
   AgentService service(
       loop, settings, false,
@@ -36,36 +31,15 @@ Result<> run_agent(const AgentSettings& settings, const std::filesystem::path& f
           report->labels = labels;
           manager.status(fmt::format("{}: {}", name_of(report->health.state), report->health.reason));
         }
-        dealer->socket.send(zmq::buffer(encode(message)), zmq::send_flags::dontwait);
-        inbox->check();
+        line->send(message);
       },
       *memory);
-  if (auto opened = service.open(); !opened) return opened;
-  inbox.emplace(loop, dealer->socket, [&] {
-    zmq::message_t frame;
-    if (!dealer->socket.recv(frame, zmq::recv_flags::dontwait)) return;
-    decode<ToAgent>(frame.to_string_view())
-        .map([&](ToAgent&& message) { service.receive(std::move(message)); })
-        .or_else(
-            [](const std::string& why) { spdlog::warn("dropped a message from the controller: {}", why); });
-  });
-
-  std::string_view last_said;
-  const Inbox link_events(loop, dealer->monitor, [&] {
-    const auto event = next_link_event(dealer->monitor);
-    if (!event) return;
-    constexpr std::string_view connected = "connected";
-    std::string_view news = handshake_problem(*event);
-    if (event->kind == ZMQ_EVENT_DISCONNECTED) service.controller_lost();
-    if (event->kind == ZMQ_EVENT_DISCONNECTED && last_said == connected)
-      news = "disconnected; training continues";
-    if (event->kind == ZMQ_EVENT_HANDSHAKE_SUCCEEDED) {
-      news = connected;
-      service.controller_reached();
-    }
-    if (!news.empty() && std::exchange(last_said, news) != news)
-      spdlog::info("controller {}: {}", settings.link.endpoint, news);
-  });
+  line.emplace(
+      loop, settings,
+      ControllerLine::Callbacks{.on_message = [&](ToAgent message) { service.receive(std::move(message)); },
+                                .on_reached = [&] { service.controller_reached(); },
+                                .on_lost = [&] { service.controller_lost(); }});
+  if (auto opened = line->open().and_then([&] { return service.open(); }); !opened) return opened;
 
   const Subscription signals = loop.on_signal({SIGTERM, SIGINT}, [&](int) { loop.stop(); });
   const Subscription reloads = loop.on_signal({SIGHUP}, [&](int) {

@@ -5,6 +5,6 @@
 namespace npuward {
 
 // Runs until SIGTERM or SIGINT, which leave training running.
-Result<> run_controller(const ControllerSettings& settings);
+Result<> run_controller(ControllerSettings settings);
 
 }  // namespace npuward

@@ -95,6 +95,10 @@ Result<JobDetail> Store::with_history(JobDetail job) {
       incidents[old].evidence.clear();
       incidents[old].stops.clear();
     }
+    // Evidence is the job's output, so it goes only to those who may see its roles.
+    if (job.roles.empty()) {
+      for (Incident& incident : incidents) incident.evidence.clear();
+    }
     job.incidents = std::move(incidents);
     return std::move(job);
   });

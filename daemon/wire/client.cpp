@@ -7,20 +7,22 @@
 namespace npuward {
 
 struct Client::Connection {
-  ControllerLink link;
+  KeyPair own;
+  std::string endpoint;
+  std::string controller_key;
   zmq::context_t context;
   std::optional<Dealer> dealer;
   std::int64_t last_number = 0;
 
   Result<> dial() {
-    return dial_controller(context, link, true).map([this](Dealer&& dialled) {
-      dealer = std::move(dialled);
+    return dial_as(context, own, endpoint, controller_key, true).map([this](Dealer&& dialled) {
+      dealer.emplace(std::move(dialled));
     });
   }
 
   Result<Reply> await_reply(Dealer& line, Duration timeout) const {
     const auto deadline = std::chrono::steady_clock::now() + timeout;
-    const std::string controller = "the controller at " + link.endpoint;
+    const std::string controller = "the controller at " + endpoint;
     std::vector<zmq::pollitem_t> items{{line.socket.handle(), 0, ZMQ_POLLIN, 0},
                                        {line.monitor.handle(), 0, ZMQ_POLLIN, 0}};
     while (true) {
@@ -30,7 +32,7 @@ struct Client::Connection {
       zmq_poll(items.data(), static_cast<int>(items.size()), left.count());
       if (zmq::message_t frame; line.socket.recv(frame, zmq::recv_flags::dontwait)) {
         auto reply = decode<NumberedReply>(frame.to_string_view());
-        if (!reply) return fail(reply.error());
+        if (!reply) return fail("cannot read the answer of " + controller + ": " + reply.error());
         // A request that could not be read is answered under number 0.
         if (reply->number == last_number || reply->number == 0) return std::move(reply->reply);
       }
@@ -49,8 +51,17 @@ Client& Client::operator=(Client&&) noexcept = default;
 Client::~Client() = default;
 
 Result<Client> Client::connect(const ControllerLink& link) {
+  return read_key_file(link.key_file).and_then([&](const KeyPair& own) {
+    return connect_as(own, link.endpoint, link.controller_key);
+  });
+}
+
+Result<Client> Client::connect_as(const KeyPair& own, const std::string& endpoint,
+                                  const std::string& controller_key) {
   auto connection = std::make_unique<Connection>();
-  connection->link = link;
+  connection->own = own;
+  connection->endpoint = endpoint;
+  connection->controller_key = controller_key;
   if (const auto dialled = connection->dial(); !dialled) return fail(dialled.error());
   return Client(std::move(connection));
 }
@@ -61,7 +72,7 @@ Result<Reply> Client::exchange(const Request& request, Duration timeout) {
     if (const auto dialled = connection_->dial(); !dialled) return fail(dialled.error());
   }
   const std::string bytes = encode(NumberedRequest{++connection_->last_number, request});
-  if (bytes.size() > message_size_limit) return fail("the request is too large");
+  if (bytes.size() > message_size_limit) return fail("the request is over the limit of 16 MiB");
   dealer->socket.send(zmq::buffer(bytes), zmq::send_flags::dontwait);
   auto reply = connection_->await_reply(*dealer, timeout);
   // A request reported as failed must not be delivered later.

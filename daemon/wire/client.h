@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "config/settings.h"
+#include "daemon/wire/keys.h"
 #include "recovery/api.h"
 
 namespace npuward {
@@ -11,6 +12,8 @@ namespace npuward {
 class Client {
  public:
   static Result<Client> connect(const ControllerLink& link);
+  static Result<Client> connect_as(const KeyPair& own, const std::string& endpoint,
+                                   const std::string& controller_key);
   Client(Client&& other) noexcept;
   Client& operator=(Client&& other) noexcept;
   ~Client();

@@ -8,25 +8,40 @@
 
 #include "config/settings.h"
 #include "daemon/io/event_loop.h"
+#include "daemon/wire/keys.h"
 
 namespace npuward {
 
-// Limits and keep-alives for either end.
-void configure_link(zmq::socket_t& socket);
+// Makes a router a CURVE server, with limits and keep-alives.
+void configure_listener(zmq::socket_t& router, const std::string& secret_key);
+// Neither waits.
+std::vector<zmq::message_t> receive_frames(zmq::socket_t& socket);
+void send_routed(zmq::socket_t& router, const std::string& route, zmq::message_t frame);
 
 // A CURVE client socket. It connects, and reconnects, in the background; `monitor` hears how that goes.
 struct Dealer {
+  explicit Dealer(zmq::context_t& context);
+  Dealer(Dealer&&) = default;
+  ~Dealer();
+
   zmq::socket_t socket;
   zmq::socket_t monitor;
 };
+Result<Dealer> dial_as(zmq::context_t& context, const KeyPair& own, const std::string& endpoint,
+                       const std::string& controller_key, bool queue_while_down);
 Result<Dealer> dial_controller(zmq::context_t& context, const ControllerLink& link, bool queue_while_down);
 
 zmq::socket_t monitor_socket(zmq::context_t& context, zmq::socket_t& socket, int events);
+// Before the monitor closes: an event with nowhere to go blocks ZeroMQ's I/O thread for ever.
+void stop_monitoring(zmq::socket_t& socket);
 struct LinkEvent {
   int kind;
   int value;
 };
 std::optional<LinkEvent> next_link_event(zmq::socket_t& monitor);
+inline constexpr std::string_view key_not_accepted =
+    "the controller does not know this key, or has revoked it; ask an operator for a token, and run `npuward "
+    "join`";
 // What a failed handshake means to a person. Empty for other events.
 std::string_view handshake_problem(const LinkEvent& event);
 

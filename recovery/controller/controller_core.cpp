@@ -6,6 +6,7 @@
 #include "recovery/controller/lifecycle.h"
 #include "recovery/controller/orders.h"
 #include "recovery/controller/placement.h"
+#include "recovery/controller/speakers.h"
 #include "recovery/controller/unknown_jobs.h"
 #include "recovery/overloaded.h"
 
@@ -83,6 +84,7 @@ void Core::handle(Time now, Event event) {
 }
 
 void Core::on(NodeReported& reported) {
+  if (keyring_.is_shut_out(reported.node)) return;
   Node& node = fleet_.enlist(now_, reported.node);
   if (reported.report.stamp.life != node.report.stamp.life) sent_.erase(reported.node);
   fleet_.accept(now_, node, std::move(reported.report));
@@ -95,10 +97,9 @@ void Core::on(NodeDisconnected& disconnected) {
 }
 
 void Core::on(Asked& asked) {
-  const bool is_user = asked.principal.access != Access::node;
-  auto served = is_user
-                    ? std::visit([&](const auto& request) { return serve(asked, request); }, asked.request)
-                    : fail("a node's key cannot make requests");
+  auto served = check_speaker(asked.principal, asked.request).and_then([&] {
+    return std::visit([&](const auto& request) { return serve(asked, request); }, asked.request);
+  });
   if (!served) {
     actions_.emplace_back(Answer{asked.ticket, Refused{served.error()}});
   } else if (*served) {
@@ -220,6 +221,10 @@ std::vector<Action> Core::decide(Time now) {
   for (const std::string& name : fleet_.take_to_fence())
     actions_.emplace_back(RunFenceCommand{name, fleet_.enlist(now, name).report.address});
   for (const std::string& name : std::exchange(nodes_to_order_, {})) send_orders(fleet_.enlist(now, name));
+  for (const std::string& name : keyring_.removed_nodes()) {
+    const Node* node = fleet_.find(name);
+    if (node != nullptr && node->claims.empty() && !unsaved_.contains("node/" + name)) fleet_.forget(name);
+  }
   return std::exchange(actions_, {});
 }
 

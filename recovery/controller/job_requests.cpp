@@ -11,6 +11,21 @@
 #include "recovery/controller/views.h"
 
 namespace npuward::controller {
+namespace {
+
+// Of one user. Each waiting job is looked at again whenever a node changes.
+constexpr int most_live_jobs = 1000;
+
+// What the job runs, and what it printed. The store leaves out older evidence when there are no roles.
+void withhold_contents(JobDetail& job) {
+  job.roles.clear();
+  job.batch.inputs.clear();
+  job.batch.outputs.clear();
+  job.batch.identity.clear();
+  for (Incident& incident : job.incidents) incident.evidence.clear();
+}
+
+}  // namespace
 
 Result<> Core::require_control(const Principal& principal, const JobRecord& job) const {
   const bool is_owner = principal.access == Access::user && principal.name == job.owner;
@@ -60,6 +75,12 @@ Core::Served Core::serve(const Asked& asked, const SubmitJob& request) {
   if (!fleet_.projects.is_open_to(asked.principal, spec.project)) {
     return fail(fmt::format("{} is not a member of project {}", asked.principal.name, spec.project));
   }
+  const auto is_own = [&](const std::string& uuid) {
+    return jobs_.at(uuid).record.owner == asked.principal.name;
+  };
+  if (asked.principal.access == Access::user && std::ranges::count_if(live_jobs_, is_own) >= most_live_jobs)
+    return fail(fmt::format("{} has {} jobs that have not ended, which is the limit", asked.principal.name,
+                            most_live_jobs));
 
   if (find_unknown_job({spec.project, spec.name}))
     return fail(fmt::format(
@@ -167,7 +188,7 @@ Core::Served Core::serve(const Asked& asked, const GetJob& request) {
   Chronicle unused;
   JobDetail job = detail(Job(now_, *stored, fleet_, unused));
   show_if_unconfirmed(*stored, job.summary);
-  if (!require_control(asked.principal, *stored)) job.roles.clear();
+  if (!require_control(asked.principal, *stored)) withhold_contents(job);
   actions_.emplace_back(Answer{asked.ticket, std::move(job), request.history});
   return std::nullopt;
 }

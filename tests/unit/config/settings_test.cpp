@@ -45,6 +45,14 @@ TEST_F(SettingsFile, AnAgentNeedsOnlyItsLink) {
   EXPECT_EQ(agent.probe.npu_smi, "npu-smi");
 }
 
+TEST_F(SettingsFile, AnAgentWithATokenNeedsNothingElse) {
+  const AgentSettings agent = load_agent_settings(holding("tokenFile: token\nstateDirectory: /s")).value();
+  EXPECT_EQ(agent.token_file, file.parent_path() / "token");
+  EXPECT_EQ(agent.link.key_file, "/s/agent.key");
+  EXPECT_THAT(error_of(load_agent_settings(holding(link + "address: a b"))),
+              HasSubstr("neither a host name"));
+}
+
 TEST_F(SettingsFile, AToolIsRelativeToTheFileOnlyWhenItIsAPath) {
   const auto probe = [&](const char* text) {
     return load_agent_settings(holding(link + text)).value().probe;
