@@ -26,7 +26,7 @@ std::uint64_t number_after(const std::string& text, std::string_view label, int 
 
 }  // namespace
 
-std::optional<launcher::ProcessInfo> inspect_process(pid_t pid) {
+std::optional<launcher::ProcessInfo> inspect_process(pid_t pid, int stop_signal) {
   const auto stat = process_stat(pid);
   if (stat.size() <= 22 || stat[3] == "Z") return std::nullopt;
   const std::string status = read_file(process_folder(pid) / "status").value_or("");
@@ -39,7 +39,7 @@ std::optional<launcher::ProcessInfo> inspect_process(pid_t pid) {
       .name = stat[2],
       .program = fs::read_symlink(process_folder(pid) / "exe", ignored).filename(),
       .arguments = read_strings(process_folder(pid) / "cmdline"),
-      .handles_sigterm = ((number_after(status, "SigCgt:", 16) >> (SIGTERM - 1U)) & 1U) != 0,
+      .handles_sigterm = ((number_after(status, "SigCgt:", 16) >> (stop_signal - 1U)) & 1U) != 0,
       .reads_pipe = fs::read_symlink(process_folder(pid) / "fd/0", ignored).string().starts_with("pipe:"),
       .suspended = stat[3] == "T" || stat[3] == "t",
       .waits_for_disk = stat[3] == "D",

@@ -41,10 +41,10 @@ bool kill_descendants(const std::set<pid_t>& except) {
   return descendants.empty();
 }
 
-std::vector<launcher::ProcessInfo> inspect_descendants(const std::set<pid_t>& except) {
+std::vector<launcher::ProcessInfo> inspect_descendants(const std::set<pid_t>& except, int stop_signal) {
   std::vector<launcher::ProcessInfo> processes;
   for (const pid_t pid : list_descendants(except)) {
-    if (auto process = inspect_process(pid)) processes.push_back(std::move(*process));
+    if (auto process = inspect_process(pid, stop_signal)) processes.push_back(std::move(*process));
   }
   return processes;
 }

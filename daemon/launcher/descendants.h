@@ -20,6 +20,6 @@ bool is_descendant(pid_t pid);
 bool kill_descendants(const std::set<pid_t>& except);
 
 // Can block on a process that is stuck in a driver, so keep it off the event loop.
-std::vector<launcher::ProcessInfo> inspect_descendants(const std::set<pid_t>& except);
+std::vector<launcher::ProcessInfo> inspect_descendants(const std::set<pid_t>& except, int stop_signal);
 
 }  // namespace npuward

@@ -129,7 +129,9 @@ void LauncherService::perform(const InstanceStatus& status) {
 }
 
 void LauncherService::perform(const launcher::Scan& /*scan*/) {
-  scanner_.run([except = with_store_host(processes_.standby_pids())] { return inspect_descendants(except); },
+  scanner_.run([except = with_store_host(processes_.standby_pids()),
+                signal = order_ ? order_->launch.stop_signal
+                                : SIGTERM] { return inspect_descendants(except, signal); },
                [this, began = loop_.now()](std::vector<launcher::ProcessInfo> processes) {
                  driver_.notify(launcher::Scanned{std::move(processes), processes_.output_bytes(), began});
                });

@@ -178,6 +178,7 @@ void Processes::perform(const launcher::Track& track) {
   Entry& entry = watch(track.key, std::move(*process));
   entry.log = options_.log_directory / "output.log";
   entry.log_start = attempt_log_start_;
+  entry.log_when_tracked = size_of(entry.log);
 }
 
 void Processes::perform(const launcher::Signal& signal) {
@@ -211,10 +212,11 @@ void Processes::on_exit(Key key) {
     exited.status = {.code = WIFEXITED(*status) ? WEXITSTATUS(*status) : 0,
                      .signal = WIFSIGNALED(*status) ? WTERMSIG(*status) : 0,
                      .text = describe_exit(*status)};
-    if (*status != 0 ? !entry.is_standby : !entry.leads_group) {
-      if (command_pump_ && !entry.leads_group) command_pump_->await_idle(last_words_patience);
-      exited.last_output = read_tail(entry.log, entry.log_start);
-    }
+  }
+  if (exited.status && !exited.status->is_success() ? !entry.is_standby : !entry.leads_group) {
+    if (command_pump_ && !entry.leads_group) command_pump_->await_idle(last_words_patience);
+    // With no status it is judged by these, so they must not be an earlier program's.
+    exited.last_output = read_tail(entry.log, exited.status ? entry.log_start : entry.log_when_tracked);
   }
   notify_(std::move(exited));
 }

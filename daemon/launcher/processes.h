@@ -47,6 +47,7 @@ class Processes {
     std::vector<Fd> unread_output;  // Its stdout and stderr, until it is adopted.
     std::filesystem::path log;
     std::int64_t log_start = 0;
+    std::int64_t log_when_tracked = 0;
   };
   Entry& watch(launcher::Key key, Process process);
   Entry* start(launcher::Key key, SpawnOptions options);

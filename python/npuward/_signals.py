@@ -1,4 +1,4 @@
-"""SIGTERM as a request for a last checkpoint."""
+"""SIGTERM, and the job's own stop signal, as a request for a last checkpoint."""
 
 from __future__ import annotations
 
@@ -17,16 +17,18 @@ def on_sigterm(handle: Callable[[], None]) -> Iterator[None]:
         return
     pid = os.getpid()
 
-    def handler(*_: object) -> None:
+    def handler(number: int, _: object) -> None:
         if os.getpid() == pid:
             handle()
         else:
             # A forked worker inherits the handler, but is meant to die.
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
-            signal.raise_signal(signal.SIGTERM)
+            signal.signal(number, signal.SIG_DFL)
+            signal.raise_signal(number)
 
-    previous = signal.signal(signal.SIGTERM, handler)
+    numbers = {signal.SIGTERM, int(os.environ.get("NPUWARD_STOP_SIGNAL", signal.SIGTERM))}
+    previous = {number: signal.signal(number, handler) for number in numbers}
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, previous or signal.SIG_DFL)
+        for number, before in previous.items():
+            signal.signal(number, before or signal.SIG_DFL)

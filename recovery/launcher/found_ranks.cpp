@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "recovery/launcher/rank_finder.h"
+#include "recovery/launcher/traceback.h"
 
 namespace npuward::launcher {
 namespace {
@@ -12,6 +13,12 @@ namespace {
 constexpr std::size_t endings_kept = 1024;
 // A program that ran this long and succeeded was the training, not a step before it.
 constexpr Duration shortest_training = 10s;
+constexpr Duration longest_failure_to_start = 1s;
+
+// Before Linux 6.15, only a process's parent learns its status. What it printed last has to do instead.
+Exited by_traceback(const std::string& last_output) {
+  return {.status = ExitStatus{.code = 1, .text = "an uncaught exception"}, .last_output = last_output};
+}
 
 std::string joined(const std::vector<std::string>& arguments) {
   std::string line;
@@ -73,7 +80,8 @@ void FoundRanks::update(const std::vector<ProcessInfo>& processes, int command) 
     if (known == alive_.end()) {
       const Found found{.status = {.rank = next_rank, .pid = process.pid},
                         .start_ticks = process.start_ticks,
-                        .first_seen = context_.now};
+                        .first_seen = context_.now,
+                        .output_before = output_bytes_};
       known = alive_.emplace(context_.new_key(), found).first;
       context_.actions.emplace_back(Track{known->first, process.pid, process.start_ticks});
     }
@@ -105,17 +113,29 @@ void FoundRanks::on_exit(const Exited& exited) {
   auto entry = alive_.extract(exited.key);
   if (!entry) return;
   const Found& found = entry.mapped();
-  const bool failed = exited.status && !exited.status->is_success();
   if (stopping_) {
-    if (failed) hold_back_inner_launcher(found.inner_launcher);
+    if (exited.status && !exited.status->is_success()) hold_back_inner_launcher(found.inner_launcher);
     return;
   }
+  const bool has_raised = !exited.status && ends_in_fatal_traceback(exited.last_output);
+  unexplained_ = exited.status || has_raised ? std::nullopt : std::optional(found);
+  judge(found, has_raised ? by_traceback(exited.last_output) : exited);
+}
 
+void FoundRanks::reconsider(const std::string& last_words) {
+  if (!unexplained_ || output_bytes_ <= unexplained_->output_before || !ends_in_fatal_traceback(last_words))
+    return;
+  judge(*unexplained_, by_traceback(last_words));
+  unexplained_.reset();
+}
+
+void FoundRanks::judge(const Found& found, const Exited& exited) {
   const bool has_twin = std::ranges::any_of(
       alive_, [&](const auto& other) { return is_same_program(other.second.arguments, found.arguments); });
   Ending ending{.is_certain = found.is_certain, .lived = context_.now - found.first_seen};
-  if (!failed) {
+  if (!exited.status || exited.status->is_success()) {
     note_success(found);
+    saw_a_success_ |= exited.status || ending.lived >= longest_failure_to_start;
   } else if (found.is_certain || (!found.outlived_a_success && exited.status->signal != SIGTERM)) {
     const std::string who =
         found.is_inner_launcher ? found.identity : "rank " + std::to_string(found.status.rank);

@@ -22,11 +22,14 @@ class FoundRanks {
 
   [[nodiscard]] std::vector<RankStatus> statuses() const;
   [[nodiscard]] bool any_alive() const;
+  void on_output(std::int64_t bytes) { output_bytes_ = bytes; }
+  // Once the command has ended. When the last program did, its traceback may still have been in a pipe.
+  void reconsider(const std::string& last_words);
   // Once the command has ended: whether training goes on in the background, rather than only helpers.
   [[nodiscard]] bool is_still_training() const;
   // A failure that the command's exit status may hide, as `torchrun | tee` does.
   [[nodiscard]] std::optional<Failure> hidden_failure() const;
-  [[nodiscard]] bool saw_a_success() const { return longest_success_.has_value(); }
+  [[nodiscard]] bool saw_a_success() const { return saw_a_success_; }
 
  private:
   using ProcessId = std::pair<int, long>;  // With its start time.
@@ -41,6 +44,7 @@ class FoundRanks {
     int inner_launcher = 0;
     std::vector<std::string> arguments;
     Time first_seen;
+    std::int64_t output_before = 0;
   };
   struct Ending {
     std::optional<Failure> failure;
@@ -49,6 +53,7 @@ class FoundRanks {
   };
   [[nodiscard]] bool is_left_behind(const ProcessInfo& orphan) const;
   void hold_back_inner_launcher(int pid);
+  void judge(const Found& found, const Exited& exited);
   void note_success(const Found& found);
 
   Context& context_;
@@ -56,6 +61,9 @@ class FoundRanks {
   std::map<std::string, Ending> endings_;
   std::set<ProcessId> below_ranks_;
   std::optional<Duration> longest_success_;
+  std::optional<Found> unexplained_;  // The last to end, if its status is unknown.
+  std::int64_t output_bytes_ = 0;
+  bool saw_a_success_ = false;
   bool stopping_ = false;
 };
 

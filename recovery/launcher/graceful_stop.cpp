@@ -9,7 +9,8 @@ void GracefulStop::signal(Key key, const RankStatus& rank, bool handles_sigterm)
                             .at = context_.now,
                             .handles_sigterm = handles_sigterm,
                             .confirms_saves = rank.recoverable && rank.phase != RankPhase::detached};
-  if (signalled_.emplace(key, signalled).second) context_.actions.emplace_back(Signal{key, SIGTERM});
+  if (signalled_.emplace(key, signalled).second)
+    context_.actions.emplace_back(Signal{key, context_.order.launch.stop_signal});
 }
 
 void GracefulStop::on_saved(Key key) {
@@ -22,8 +23,9 @@ void GracefulStop::on_exit(const Exited& exited) {
   Signalled& signalled = entry.mapped();
   // Without a confirmation, all we can see is that a handler ran and ended the process in an orderly way.
   const auto& status = exited.status;
-  const bool orderly =
-      status ? status->is_success() || status->code == 128 + SIGTERM : signalled.handles_sigterm;
+  const bool orderly = status ? status->is_success() || status->code == 128 + SIGTERM ||
+                                    status->code == 128 + context_.order.launch.stop_signal
+                              : signalled.handles_sigterm;
   const bool saved = signalled.confirmed || (orderly && !signalled.confirms_saves);
   conclude(signalled, saved ? SaveOutcome::saved : SaveOutcome::not_saved, status ? status->text : "");
 }

@@ -6,7 +6,7 @@
 
 namespace npuward::launcher {
 
-// Sends each rank its one SIGTERM, and records what became of it.
+// Sends each rank the job's stop signal once, and records what became of it.
 class GracefulStop {
  public:
   explicit GracefulStop(Context& context) : context_(context) {}

@@ -4,6 +4,8 @@
 #include <csignal>
 #include <utility>
 
+#include "recovery/launcher/rank_environment.h"
+
 namespace npuward::launcher {
 namespace {
 
@@ -128,6 +130,7 @@ void Core::on(const Scanned& scanned) {
   std::int64_t output_bytes = scanned.output_bytes;
   for (const ProcessInfo& process : scanned.processes) output_bytes += process.redirected_output_bytes;
   if (std::exchange(output_bytes_, output_bytes) != output_bytes) attempt_->last_output = context_.now;
+  attempt_->found.on_output(scanned.output_bytes);
   if (!attempt_->group && !attempt_->signalled && !is_preparing())
     attempt_->found.update(scanned.processes, attempt_->command_pid);
   if (attempt_->group) attempt_->group->on(scanned);
@@ -194,7 +197,8 @@ void Core::begin_attempt() {
 bool Core::is_preparing() const { return steps_prepared_ < context_.order.launch.preparation.size(); }
 
 void Core::start_command(Attempt& attempt) {
-  const Launch& launch = context_.order.launch;
+  Launch launch = context_.order.launch;
+  launch.main.environment[std::string(stop_signal_variable)] = std::to_string(launch.stop_signal);
   attempt.command = context_.new_key();
   attempt.started = context_.now;
   context_.actions.emplace_back(
@@ -216,6 +220,7 @@ void Core::conclude(Attempt& attempt) {
     const Time settled = *attempt.command_ended + background_start;
     if (!context_.reached(settled) || !scanned_since(settled)) return;
   }
+  attempt.found.reconsider(attempt.last_words);
   if (attempt.found.is_still_training()) return;
 
   auto failure = attempt.found.hidden_failure();

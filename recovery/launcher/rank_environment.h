@@ -4,6 +4,9 @@
 
 namespace npuward::launcher {
 
+// Tells the trainer library, by number.
+inline constexpr std::string_view stop_signal_variable = "NPUWARD_STOP_SIGNAL";
+
 struct RankLayout {
   int first = 0;
   int world_size = 0;

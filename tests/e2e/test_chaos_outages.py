@@ -103,9 +103,7 @@ def test_a_job_that_is_cut_from_the_controller_only_is_left_alone(tmp_path, cut_
     "seconds",
     [
         8,
-        pytest.param(
-            60, marks=[pytest.mark.full, pytest.mark.xfail(reason="closed connections count at once")]
-        ),
+        pytest.param(60, marks=pytest.mark.full),
     ],
 )
 def test_a_stopped_controller_does_not_wake_and_declare_everyone_dead(tmp_path, seconds):
@@ -167,7 +165,6 @@ def test_an_agent_with_a_full_disk_keeps_its_job_and_still_reports_faults(tmp_pa
         assert "node-1" in pod_nodes(move_off(cluster, job))
 
 
-@pytest.mark.xfail(reason="the same node is tried until the job fails")
 def test_a_job_goes_elsewhere_when_an_agents_disk_is_too_full_to_start_it(tmp_path):
     with Cluster(tmp_path, nodes=3) as cluster, filled(cluster.give_small_disk("node-1")):
         assert sorted(pod_nodes(cluster.train(STAND_IN, **EAGER))) == ["node-2", "node-3"]

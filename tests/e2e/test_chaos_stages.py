@@ -7,7 +7,7 @@ from stages import PLAIN_GRACE_EXIT, STRATEGIES
 
 pytestmark = needs_chaos
 
-AGENT_RESTART_IS_FREE = False
+AGENT_RESTART_IS_FREE = True
 CHEAP = {name: (strategy, STAND_IN) for name, strategy in STRATEGIES.items()}
 CHEAP["graceExit without the library"] = (PLAIN_GRACE_EXIT, PLAIN)
 MOVING = {name: CHEAP[name] for name in ("graceExit", "hotSwitch", "recover")}

@@ -13,13 +13,58 @@ from chaos import HOT, PYTORCH, STAND_IN, Cluster, freeze, needs_chaos
 from harness import ascend_job, closed_incidents, events, is_alive, pod_nodes, rank_pids, wait_for
 from marks import RANK, await_ranks, marks
 from stages import STRATEGIES, Round
-from trainers.outcomes import entry_steps, happenings
+from trainers.outcomes import SCRIPT, entry_steps, happenings
 
 pytestmark = needs_chaos
 
 
 def await_held(directory, gate):
     return wait_for(lambda: [line for line in happenings(directory, "held") if line["gate"] == gate])[-1]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "npuward run {rank} | tee log",
+        "for i in 0 1; do RANK=$i python {rank} | tee -a log & done; wait",
+    ],
+)
+def test_a_stop_signal_of_the_jobs_choice_reaches_each_rank_once_and_no_data_loader(sandbox, tmp_path, line):
+    cluster = sandbox(chips=2)
+    command = ["bash", "-c", line.format(rank=f"{RANK} --signal SIGUSR1")]
+    policy = {
+        "labels": {"subHealthyStrategy": "graceExit"},
+        "annotations": {"npuward.io/stop-signal": "USR1"},
+    }
+    cluster.submit(ascend_job("job", command, npus=2, **policy))
+    started = await_ranks(tmp_path, 2)
+    cluster.fault("node-1", HOT)
+    job = cluster.until("job", lambda job: events(job, "Waiting"))
+    assert marks(tmp_path, "sigterm") == marks(tmp_path, "saved") == started
+    assert marks(tmp_path, "loader-sigterm") == []
+    assert [stop["outcome"] for stop in job["incidents"][0]["stops"]] == ["saved", "saved"]
+
+
+def test_the_library_saves_on_a_stop_signal_of_the_jobs_choice(run, tmp_path):
+    job = run(
+        "--stop-signal",
+        "SIGUSR2",
+        "--signals-to-handle",
+        "SIGUSR1",
+        "--preload",
+        "",
+        SCRIPT,
+        "out",
+        "--steps",
+        10**9,
+        "--every",
+        10**9,
+    )
+    job.until(lambda job: job["step"])
+    job.process.send_signal(signal.SIGUSR1)
+    assert job.wait() == 128 + signal.SIGUSR1
+    [checkpoint] = tmp_path.glob("out/ckpt/step-*/manifest.json")
+    assert json.loads(checkpoint.read_text())["step"] == happenings(tmp_path / "out", "step")[-1]["step"] + 1
 
 
 def test_a_rank_killed_in_mid_write_leaves_the_previous_checkpoint_and_the_step_is_saved_again(tmp_path):

@@ -10,6 +10,9 @@ from pathlib import Path
 
 parser = argparse.ArgumentParser()
 parser.add_argument("--on-sigterm", choices=["save", "ignore", "die"], default="save")
+parser.add_argument(
+    "--signal", type=signal.Signals.__getitem__, default="SIGTERM", help="in place of SIGTERM"
+)
 parser.add_argument("--save-seconds", type=float, default=0)
 parser.add_argument("--save-until", default=".", metavar="FILE", help="the save lasts until it exists")
 parser.add_argument("--rank-1-quits", action="store_true", help="at once and with status 143, while 0 saves")
@@ -30,7 +33,7 @@ def on_sigterm(*_):
 
 def start_data_loader():
     if os.fork() == 0:
-        signal.signal(signal.SIGTERM, lambda *_: mark("loader-sigterm"))
+        signal.signal(options.signal, lambda *_: mark("loader-sigterm"))
         parent = os.getppid()
         while os.getppid() == parent:
             time.sleep(0.05)
@@ -40,7 +43,7 @@ def start_data_loader():
 asked_to_stop = threading.Event()
 start_data_loader()
 if options.on_sigterm != "die":
-    signal.signal(signal.SIGTERM, on_sigterm)
+    signal.signal(options.signal, on_sigterm)
 mark("started")
 while not Path("finish").exists():
     if asked_to_stop.is_set() and options.on_sigterm == "save":
