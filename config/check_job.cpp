@@ -72,6 +72,7 @@ Result<> check_role(const Role& role, bool has_ranks) {
     texts.push_back(step.name);
     if (auto gathered = gather_arguments(step, texts); !gathered) return gathered;
   }
+  for (const Mount& mount : role.mounts) texts.push_back(mount.source + ':' + mount.target);
   for (const auto& [key, value] : role.node_selector) texts.push_back(fmt::format("{}={}", key, value));
   for (const NodeTerm& term : role.node_affinity) {
     for (const NodeRequirement& requirement : term)

@@ -63,6 +63,7 @@ Field label_or_annotation(const Field& metadata, std::string_view key);
 Role& add_role(JobDraft& draft, const std::string& name, int replicas, const Field& pod_template,
                bool leads = false);
 std::vector<Variable> read_variables(JobDraft& draft, const Field& container, const Field& pod_metadata);
+std::vector<Mount> read_mounts(const JobDraft::Pod& pod, JobWarnings& warnings);
 void read_affinity(JobDraft& draft, const Field& pod_spec, Role& role);
 // Whole chips, under any of the names that device plugins give them.
 bool is_npu_resource(std::string_view name);

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "config/containers.h"
 #include "config/record.h"
 #include "config/time.h"
 
@@ -108,12 +109,13 @@ struct Role {
   std::vector<Preparation> preparation;
   RestartPolicy restart_policy = RestartPolicy::never;
   std::map<std::string, std::string> node_selector;  // With host-arch and accelerator-type.
-  std::string image;                                 // Only shown.
-  std::vector<NodeTerm> node_affinity;               // If there are any, one must hold.
-  std::string chip_model;                            // Such as "Ascend310P". Empty: any.
+  std::string image;                    // For nodes that have a container runtime, as are `mounts`.
+  std::vector<NodeTerm> node_affinity;  // If there are any, one must hold.
+  std::string chip_model;               // Such as "Ascend310P". Empty: any.
   bool completes_job = false;  // Once its replicas have succeeded, so has the job, and the rest are stopped.
+  std::vector<Mount> mounts;
   NPUWARD_RECORD(Role, name, replicas, npus, command, variables, directory, preparation, restart_policy,
-                 node_selector, image, node_affinity, chip_model, completes_job)
+                 node_selector, image, node_affinity, chip_model, completes_job, mounts)
 };
 
 enum class TorAffinity { off, normal, large_model };

@@ -131,12 +131,6 @@ void name_idle_parts(const JobDraft::Pod& pod, JobWarnings& warnings) {
     warnings.add(hooks, "lifecycle hooks do not run; a stop signals the ranks themselves");
     hooks.dismiss();
   }
-  if (const Field mounts = pod.container["volumeMounts"]; !mounts.items().empty()) {
-    warnings.add(mounts, "volumeMounts and volumes have no effect: the command sees each node's own paths");
-    mounts.dismiss();
-    pod.spec["volumes"].dismiss();
-  }
-  if (pod.container["image"]) warnings.no_effect("image");
   if (const Field own = pod.spec["hostNetwork"]; own && !own.as(parse_switch)) warnings.no_effect(own.key());
   warnings.accept_only(pod.spec["schedulerName"], "volcano");
 }
@@ -170,12 +164,12 @@ Role& add_role(JobDraft& draft, const std::string& name, int replicas, const Fie
             .directory = word_in(pod.container["workingDir"]),
             .preparation = read_preparation(draft, pod),
             .image = word_in(pod.container["image"]),
-            .chip_model = read_chip_model(pod.container["resources"])};
+            .chip_model = read_chip_model(pod.container["resources"]),
+            .mounts = read_mounts(pod, draft.warnings)};
   read_affinity(draft, spec, role);
   if (role.command.empty()) {
     pod.container["command"].refuse_misspelling();
-    draft.warnings.obstacle(pod.container["command"],
-                            "a command is needed: it runs on the host, with no image to supply one");
+    draft.warnings.obstacle(pod.container["command"], "a command is needed: the image's own is not used");
   }
   if (const Field policy = spec["restartPolicy"]) role.restart_policy = policy.as(parse_name<RestartPolicy>);
   name_idle_parts(pod, draft.warnings);

@@ -91,6 +91,13 @@ LogRetention read_log_retention(const Field& logs) {
   return retention;
 }
 
+ContainerSettings read_containers(const Field& containers, const fs::path& file) {
+  if (!containers) return {};
+  ContainerSettings settings{.runtime = read_program(containers["runtime"], file)};
+  for (const Field& option : containers["options"].items()) settings.options.push_back(option.text());
+  return settings;
+}
+
 void add_principal(ControllerSettings& settings, const Field& key, const Principal& principal) {
   const auto [place, added] = settings.principals.emplace(read_public_key(key), principal);
   if (!added) key.reject(place->second.name + " has the same key; each needs its own");
@@ -110,6 +117,7 @@ void read_agent(const Field& root, const fs::path& file, AgentSettings& settings
   if (const Field directory = root["stateDirectory"]) settings.state_directory = read_path(directory, file);
   settings.probe = read_probe(root["probe"], file);
   settings.logs = read_log_retention(root["logs"]);
+  settings.containers = read_containers(root["containers"], file);
   settings.health = read_health_settings(root, file, settings.state_directory);
   const Field token = root["tokenFile"];
   if (token) settings.token_file = read_path(token, file);

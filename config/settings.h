@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "config/containers.h"
 #include "config/health_settings.h"
 #include "config/record.h"
 #include "config/result.h"
@@ -44,6 +45,7 @@ struct AgentSettings {
   LogRetention logs;
   // With it the agent enrols by itself, and `link` may lack the endpoint and the controller's key.
   std::filesystem::path token_file;
+  ContainerSettings containers;
 };
 
 enum class Access { token, viewer, user, cluster_operator, node };

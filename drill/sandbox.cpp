@@ -9,6 +9,7 @@
 
 #include "config/text.h"
 #include "config/yaml_file.h"
+#include "daemon/io/cgroup.h"
 #include "daemon/io/files.h"
 #include "daemon/wire/client.h"
 #include "drill/sandbox_process.h"
@@ -201,6 +202,8 @@ Result<> Sandbox::down() const {
     }
   }
   const auto launchers_ended = end_processes(find_processes(launchers), SIGHUP, launcher_stop_patience);
+  for (const fs::path& record : launchers)
+    clear_cgroup(read_file(record.parent_path() / "cgroup").value_or(""));
   return services_ended ? launchers_ended : services_ended;
 }
 

@@ -121,9 +121,12 @@ struct Launch {
   std::optional<Duration> hang_timeout;
   std::optional<Duration> log_timeout;
   int stop_signal = JobPolicy{}.stop_signal;
+  std::string image;
+  std::vector<Mount> mounts;
+  std::string pod_uid;  // The launcher is this pod's entry point: the agent waits for it.
   NPUWARD_RECORD(Launch, preparation, main, ranks, files, inputs, outputs, log_copies, torchrun_shim, secrets,
                  fallback_directory, run_as, chips, grace_period, max_restarts, hang_timeout, log_timeout,
-                 stop_signal)
+                 stop_signal, image, mounts, pod_uid)
 };
 
 struct InstanceOrder {

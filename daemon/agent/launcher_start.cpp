@@ -6,16 +6,21 @@
 #include <csignal>
 
 #include "daemon/agent/accounts.h"
+#include "daemon/agent/container.h"
 #include "daemon/agent/replica_unit.h"
+#include "daemon/agent/volumes.h"
 #include "daemon/io/cgroup.h"
 #include "daemon/io/files.h"
 #include "daemon/wire/codec.h"
 #include "daemon/wire/envelopes.h"
+#include "health/text.h"
 
 namespace npuward {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr std::size_t longest_complaint = 400;
 
 // A new folder that only the job's user can read, and the replica's log in it.
 Result<> create_logs(const fs::path& folder, uid_t owner) {
@@ -39,16 +44,17 @@ class Start {
 
   Result<StartedLauncher> run() {
     if (auto prepared = prepare(); !prepared) return fail(prepared.error());
-    auto keeper = site_.embedded ? tied() : slice_.empty() ? as_child() : as_unit();
+    auto keeper = start_keeper();
     if (!keeper) return fail(keeper.error());
     fs::path cgroup = cgroup_of(keeper->pid());
-    if (cgroup.filename().native().find(order_.instance) == std::string::npos) cgroup.clear();
+    // A container ends with its first process, and the runtime needs to live on to remove it.
+    if (volumes_ || cgroup.filename().native().find(order_.instance) == std::string::npos) cgroup.clear();
     // It does nothing before its first order, so one that we fail to record never runs anything.
     if (!replace_file(folder_ / "cgroup", cgroup.native(), 0644, Durability::none) ||
         !record_process(folder_ / "pid", *keeper)) {
       keeper->signal(SIGHUP);
     }
-    return StartedLauncher{std::move(*keeper), user_.account.uid, cgroup};
+    return StartedLauncher{std::move(*keeper), user_.account.uid, cgroup, volumes_};
   }
 
  private:
@@ -61,6 +67,12 @@ class Start {
                                 order_.job_name};
     // Not synced: after a power cut no launcher is left to find.
     return replace_file(folder_ / "launcher.json", encode_text(record), 0644, Durability::none);
+  }
+
+  Result<Process> start_keeper() {
+    if (site_.embedded) return tied();
+    if (!site_.containers.runtime.empty() && !order_.launch.image.empty()) return in_container();
+    return slice_.empty() ? as_child() : as_unit();
   }
 
   std::vector<std::string> command() const {
@@ -105,12 +117,55 @@ class Start {
                        .grace_period = order_.launch.grace_period});
   }
 
+  Result<Process> in_container() {
+    auto volumes = resolve_volumes(order_.launch.mounts, user_, folder_);
+    if (!volumes) return fail(volumes.error());
+    volumes_ = fingerprint_volumes(mounts_of(::getpid()), *volumes);
+    const std::vector<std::string> launcher = command();
+    const Container container{.instance = order_.instance,
+                              .job_name = order_.job_name,
+                              .image = order_.launch.image,
+                              .user = user_,
+                              .volumes = std::move(*volumes),
+                              .chips = order_.launch.chips,
+                              .installation = program_directory().parent_path(),
+                              .state_directory = site_.state_directory,
+                              .logs = logs_,
+                              .launcher_arguments = {launcher.begin() + 1, launcher.end()},
+                              .grace_period = order_.launch.grace_period};
+    const auto exists = [](const std::string& path) { return ::access(path.c_str(), F_OK) == 0; };
+    return replace_file(folder_ / "volumes", *volumes_, 0600, Durability::none)
+        .and_then([&] { return container_command(site_.containers, container, exists); })
+        .and_then([&](const std::vector<std::string>& runtime) { return start_runtime(runtime); });
+  }
+
+  Result<Process> start_runtime(const std::vector<std::string>& runtime) const {
+    const fs::path said = folder_ / "runtime.log";
+    const auto log = open_file(said, O_WRONLY | O_CREAT | O_APPEND, 0600);
+    if (!log) return fail(log.error());
+    if (slice_.empty()) {
+      return spawn({.arguments = runtime,
+                    .directory = "/",
+                    .descriptors = {{1, log->get()}, {2, log->get()}},
+                    .new_session = true});
+    }
+    return start_unit({.slice = slice_,
+                       .instance = order_.instance,
+                       .job_name = order_.job_name,
+                       .command = runtime,
+                       .user = "root",
+                       .output = said,
+                       .grace_period = order_.launch.grace_period})
+        .map_error([&](const std::string& why) { return why + runtime_complaint(folder_); });
+  }
+
   const LauncherSite& site_;
   const InstanceOrder& order_;
   User user_;
   fs::path folder_;
   fs::path logs_;
   std::string slice_;  // Set by the agent's unit.
+  std::optional<std::string> volumes_;
 };
 
 }  // namespace
@@ -121,6 +176,22 @@ Result<StartedLauncher> start_launcher(const LauncherSite& site, const InstanceO
   auto user = name.empty() ? User{.account = {::geteuid(), ::getegid()}} : find_user(name);
   if (!user) return fail(user.error());
   return Start(site, order, std::move(*user)).run();
+}
+
+StartedLauncher find_launcher(const fs::path& folder, uid_t uid) {
+  StartedLauncher found{find_recorded_process(folder / "pid"), uid,
+                        read_file(folder / "cgroup").value_or("")};
+  if (const auto volumes = read_file(folder / "volumes")) found.volumes = *volumes;
+  return found;
+}
+
+std::string runtime_complaint(const fs::path& folder) {
+  const std::string said = read_file(folder / "runtime.log").value_or("");
+  auto lines = text::lines(said);
+  std::erase_if(lines, [](std::string_view line) { return text::contains(line, "run --help'"); });
+  return lines.empty()
+             ? ""
+             : "; the container runtime said: " + std::string(lines.back().substr(0, longest_complaint));
 }
 
 bool is_instance_id(std::string_view text) {

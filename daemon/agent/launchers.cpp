@@ -5,6 +5,8 @@
 
 #include <csignal>
 
+#include "daemon/agent/container.h"
+#include "daemon/agent/volumes.h"
 #include "daemon/io/cgroup.h"
 #include "daemon/io/files.h"
 #include "daemon/io/unix_socket.h"
@@ -19,9 +21,9 @@ namespace fs = std::filesystem;
 constexpr std::size_t newcomer_limit = 256;
 constexpr Duration clearing_interval = 20ms;
 
-bool is_child_of(pid_t pid, const Process& parent) {
+pid_t parent_of(pid_t pid) {
   const auto stat = process_stat(pid);
-  return stat.size() > 4 && stat[4] == std::to_string(parent.pid());
+  return stat.size() > 4 ? std::stoi(stat[4]) : 0;
 }
 
 std::string describe_end(const Process& keeper) {
@@ -36,7 +38,7 @@ std::string describe_end(const Process& keeper) {
 }  // namespace
 
 Launchers::Launchers(EventLoop& loop, LauncherSite site, std::function<void(agent::Event)> notify)
-    : loop_(loop), site_(std::move(site)), notify_(std::move(notify)), starter_(loop) {}
+    : loop_(loop), site_(std::move(site)), notify_(std::move(notify)), starter_(loop), remover_(loop) {}
 
 Result<> Launchers::open() {
   std::error_code error;
@@ -55,11 +57,7 @@ void Launchers::adopt(const fs::path& folder) {
   const std::string instance = folder.filename();
   const auto record =
       read_file(folder / "launcher.json").and_then(decode_text<LauncherRecord>).value_or(LauncherRecord{});
-  StartedLauncher found{.uid = record.uid};
-  if (record.boot == boot_id()) {
-    found.keeper = find_recorded_process(folder / "pid");
-    found.cgroup = read_file(folder / "cgroup").value_or("");
-  }
+  StartedLauncher found = record.boot == boot_id() ? find_launcher(folder, record.uid) : StartedLauncher{};
   const bool alive = found.keeper || !clear_cgroup(found.cgroup);
   notify_(agent::LauncherFound{instance, record.job, record.chips, alive, record.job_name});
   if (alive) watch(instance, std::move(found));
@@ -91,11 +89,18 @@ void Launchers::on_started(const std::string& instance, Result<StartedLauncher> 
 void Launchers::watch(const std::string& instance, StartedLauncher started) {
   Launcher& launcher = alive_.emplace(instance, Launcher{std::move(started)}).first->second;
   if (!launcher.keeper) return finish(instance, "its launcher ended while the agent was down");
+  watch_keeper(instance, launcher);
+}
+
+void Launchers::watch_keeper(const std::string& instance, Launcher& launcher) {
   launcher.exit = loop_.on_readable(launcher.keeper->exit_fd(), [this, instance] { on_exit(instance); });
 }
 
 void Launchers::on_exit(const std::string& instance) {
-  finish(instance, describe_end(*std::exchange(alive_.at(instance).keeper, {})));
+  Launcher& launcher = alive_.at(instance);
+  std::string how = describe_end(*std::exchange(launcher.keeper, {}));
+  if (launcher.volumes && launcher.connection == 0) how += runtime_complaint(folder_of(instance));
+  finish(instance, launcher.refusal.empty() ? how : launcher.refusal);
 }
 
 // When keeper and launcher die together, neither ends their descendants. The chips are taken until those are
@@ -150,16 +155,41 @@ void Launchers::introduce(int connection, const InstanceStatus& status) {
         encode(InstanceOrder{.revision = status.revision + 1, .directive = {.goal = Goal::release}}));
   }
   Launcher& launcher = found->second;
-  if (newcomer.peer.uid != launcher.uid || !launcher.keeper ||
-      !is_child_of(newcomer.peer.pid, *launcher.keeper))
-    return;
+  if (newcomer.peer.uid != launcher.uid || !launcher.keeper) return;
+  const pid_t keeper = parent_of(newcomer.peer.pid);
+  if (launcher.volumes && !leads_container(launcher.keeper->pid()) && leads_container(keeper))
+    follow_into_container(status.instance, launcher, keeper);
+  if (keeper != launcher.keeper->pid() || !launcher.refusal.empty()) return;
   launcher.channel = std::move(newcomer.channel);
   launcher.connection = connection;
 }
 
+// From here on the runtime's command may end, as when Docker restarts, and the replica still goes on.
+void Launchers::follow_into_container(const std::string& instance, Launcher& launcher, pid_t keeper) {
+  auto inside = Process::open(keeper);
+  if (!inside) return;
+  reap_when_it_exits(*std::exchange(launcher.keeper, std::move(*inside)));
+  watch_keeper(instance, launcher);
+  const auto recorded = has_volumes(mounts_of(keeper), *launcher.volumes)
+                            ? record_process(folder_of(instance) / "pid", *launcher.keeper)
+                            : fail("a volume's path was changed while its container was starting");
+  if (recorded) return;
+  launcher.refusal = recorded.error();
+  launcher.keeper->signal(SIGKILL);
+}
+
+void Launchers::reap_when_it_exits(Process runtime) {
+  const auto shared = std::make_shared<Process>(std::move(runtime));
+  runtimes_[shared->pid()] = loop_.on_readable(shared->exit_fd(), [this, shared] {
+    std::ignore = shared->reap();
+    runtimes_.erase(shared->pid());
+  });
+}
+
 void Launchers::perform(const InstanceOrder& order) {
   const auto found = alive_.find(order.instance);
-  if (found != alive_.end() && found->second.channel) found->second.channel->send(encode(order));
+  if (found == alive_.end() || !found->second.channel) return;
+  found->second.channel->send(found->second.volumes ? encode(inside_container(order)) : encode(order));
 }
 
 void Launchers::perform(const agent::KillLauncher& kill) {
@@ -169,10 +199,13 @@ void Launchers::perform(const agent::KillLauncher& kill) {
   found->second.keeper->signal(SIGCONT);
 }
 
-void Launchers::perform(const agent::ForgetLauncher& forget) const {
-  std::error_code ignored;
-  if (is_instance_id(forget.instance))
-    fs::remove_all(site_.state_directory / "instances" / forget.instance, ignored);
+void Launchers::perform(const agent::ForgetLauncher& forget) {
+  if (!is_instance_id(forget.instance)) return;
+  // It may hold a container's scratch volumes.
+  remover_.run([folder = folder_of(forget.instance)] {
+    std::error_code ignored;
+    fs::remove_all(folder, ignored);
+  });
 }
 
 }  // namespace npuward

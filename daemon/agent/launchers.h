@@ -25,7 +25,7 @@ class Launchers {
   void perform(const agent::StartLauncher& start);
   void perform(const InstanceOrder& order);
   void perform(const agent::KillLauncher& kill);
-  void perform(const agent::ForgetLauncher& forget) const;
+  void perform(const agent::ForgetLauncher& forget);
 
   [[nodiscard]] bool any_alive() const { return !alive_.empty() || !starting_.empty(); }
 
@@ -34,6 +34,7 @@ class Launchers {
     Subscription exit;
     std::shared_ptr<Channel> channel;
     int connection = 0;
+    std::string refusal;  // Why we ended it.
   };
   // A connection that has not yet been shown to be a launcher's.
   struct Newcomer {
@@ -50,6 +51,12 @@ class Launchers {
   void on_message(int connection, std::string_view bytes);
   void on_status(int connection, InstanceStatus status);
   void introduce(int connection, const InstanceStatus& status);
+  void watch_keeper(const std::string& instance, Launcher& launcher);
+  void follow_into_container(const std::string& instance, Launcher& launcher, pid_t keeper);
+  void reap_when_it_exits(Process runtime);
+  [[nodiscard]] std::filesystem::path folder_of(const std::string& instance) const {
+    return site_.state_directory / "instances" / instance;
+  }
 
   EventLoop& loop_;
   LauncherSite site_;
@@ -60,7 +67,9 @@ class Launchers {
   std::map<std::string, Launcher> alive_;
   std::map<int, Newcomer> newcomers_;
   int connections_ = 0;
+  std::map<pid_t, Subscription> runtimes_;
   Worker starter_;
+  Worker remover_;
 };
 
 }  // namespace npuward

@@ -12,6 +12,8 @@ Labels read_node_labels(const AgentSettings& settings) {
   utsname system{};
   ::uname(&system);
   Labels labels{{"host-arch", std::string_view(system.machine) == "x86_64" ? "huawei-x86" : "huawei-arm"}};
+  if (const std::filesystem::path runtime = settings.containers.runtime; !runtime.empty())
+    labels.emplace(runtime_label, runtime.filename());
   const NetworkSettings& network = settings.health.network;
   if (network.hccn_tool.empty()) return labels;
   std::vector<std::string> addresses;

@@ -16,6 +16,10 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view replica_prefix = "npuward-replica-";
 
+bool is_replica_cgroup(const fs::path& cgroup) {
+  return cgroup.filename().native().starts_with(replica_prefix);
+}
+
 std::vector<fs::path> groups_below(const fs::path& cgroup) {
   std::vector<fs::path> groups;
   std::error_code error;
@@ -48,7 +52,7 @@ fs::path cgroup_of(pid_t pid) {
   std::istringstream lines(read_file("/proc/" + std::to_string(pid) + "/cgroup").value_or(""));
   for (std::string line; std::getline(lines, line);) {
     if (!line.starts_with(unified)) continue;
-    for (const MountedFileSystem& mounted : mounted_file_systems()) {
+    for (const MountedFileSystem& mounted : mounts_of(::getpid())) {
       if (mounted.type == "cgroup2") return mounted.directory / line.substr(unified.size());
     }
   }
@@ -63,12 +67,12 @@ fs::path create_replica_cgroup(const std::string& instance) {
 
 void remove_empty_replica_cgroups() {
   for (const fs::path& cgroup : groups_below(cgroup_of(::getpid()))) {
-    if (cgroup.filename().native().starts_with(replica_prefix)) ::rmdir(cgroup.c_str());
+    if (is_replica_cgroup(cgroup)) ::rmdir(cgroup.c_str());
   }
 }
 
 bool clear_cgroup(const fs::path& cgroup) {
-  if (cgroup.empty()) return true;
+  if (!is_replica_cgroup(cgroup)) return true;
   if (read_file(cgroup / "cgroup.events").value_or("").find("populated 1") != std::string::npos) {
     kill_members(cgroup);
     return false;

@@ -16,7 +16,7 @@ std::filesystem::path cgroup_of(pid_t pid);
 std::filesystem::path create_replica_cgroup(const std::string& instance);
 // Those that have been empty since an agent left them behind.
 void remove_empty_replica_cgroups();
-// Kills all that is in it. True once nothing is, and then it is removed.
+// Kills all that is in a replica's cgroup. True once nothing is, and then it is removed.
 bool clear_cgroup(const std::filesystem::path& cgroup);
 
 }  // namespace npuward

@@ -192,7 +192,9 @@ InstanceOrder order_for(const JobRecord& job, const InstanceRecord& instance) {
                 .max_restarts = policy.fault_retry_times,
                 .hang_timeout = policy.hang_timeout,
                 .log_timeout = policy.log_timeout,
-                .stop_signal = policy.stop_signal};
+                .stop_signal = policy.stop_signal,
+                .image = role.image,
+                .mounts = role.mounts};
   for (const Preparation& step : role.preparation)
     launch.preparation.push_back(program_for(job, instance, step));
   return {instance.id,        job.uuid,          instance.revision,

@@ -204,7 +204,7 @@ TEST(JobFile, NamesWhatHasNoEffectOnce) {
               ports: [{name: ascendjob-port, containerPort: 2222}]
               workingDir)");
   EXPECT_THAT(new_warnings("kind: ConfigMap\nmetadata: {name: rings}\n---\n" + text),
-              ElementsAre(HasSubstr("ascendjob-port"), "these have no effect: image, ConfigMap rings"));
+              ElementsAre(HasSubstr("ascendjob-port"), "these have no effect: ConfigMap rings"));
 }
 
 TEST(JobFile, WarnsOfPoliciesThatCannotAct) {
