@@ -25,7 +25,8 @@ Kind kind_of(const Field& root, const std::string& file) {
   };
   if (has_any({"FaultFrequency", "FaultDuration", "GraceTolerance"})) return Kind::fault_customization;
   if (has_any({"project", "confirmDrills"})) return Kind::cli;
-  if (has_any({"controller", "probe", "node", "events", "network", "trends", "host", "reset", "validation"}))
+  if (has_any({"controller", "tokenFile", "probe", "node", "events", "network", "trends", "host", "reset",
+               "validation"}))
     return Kind::agent;
   if (has_any({"keyFile", "listen", "nodes", "users", "cluster", "breaker"})) return Kind::controller;
   for (const Field& entry : root.entries()) {

@@ -77,7 +77,7 @@ class LocalRun {
         return hosted;
       }
     }
-    return join_run(loop_, gathering, settings.state_directory, callbacks).map(keep);
+    return join_run(loop_, gathering, callbacks).map(keep);
   }
 
   void send(FromAgent message) {

@@ -1,6 +1,5 @@
 #include <fmt/core.h>
 
-#include "daemon/io/files.h"
 #include "daemon/io/worker.h"
 #include "daemon/run/run_keys.h"
 #include "daemon/run/run_link.h"
@@ -103,24 +102,16 @@ class RunGuest : public RunLink {
 }  // namespace
 
 Result<std::unique_ptr<RunLink>> join_run(EventLoop& loop, const Gathering& gathering,
-                                          const std::filesystem::path& scratch,
                                           const RunLink::Callbacks& callbacks) {
   const auto keys = load_run_keys();
   if (!keys) return fail(keys.error());
   const bool is_ipv6 = gathering.host.find(':') != std::string::npos;
   const std::string endpoint =
       fmt::format("tcp://{}:{}", is_ipv6 ? '[' + gathering.host + ']' : gathering.host, gathering.port);
-  const auto link_with = [&](const KeyPair& own, const char* file) {
-    return replace_file(scratch / file, own.secret_key, 0600, Durability::none).map([&] {
-      return ControllerLink{endpoint, keys->controller.public_key, scratch / file};
-    });
-  };
   auto context = std::make_unique<zmq::context_t>();
-  auto dealer = link_with(keys->node, "node.key").and_then([&](const ControllerLink& link) {
-    return dial_controller(*context, link, false);
-  });
+  auto dealer = dial_as(*context, keys->node, endpoint, keys->controller.public_key, false);
   if (!dealer) return fail(dealer.error());
-  auto client = link_with(keys->user, "user.key").and_then(Client::connect);
+  auto client = Client::connect_as(keys->user, endpoint, keys->controller.public_key);
   if (!client) return fail(client.error());
   return std::make_unique<RunGuest>(loop, endpoint, std::move(context), std::move(*dealer),
                                     std::move(*client), callbacks);

@@ -1,12 +1,8 @@
 #include "daemon/run/run_keys.h"
 
 #include <sodium.h>
-#include <zmq.h>
-
-#include <array>
 
 #include "config/text.h"
-#include "daemon/io/files.h"
 #include "daemon/io/process.h"
 
 namespace npuward {
@@ -31,19 +27,7 @@ Result<std::string> load_secret() {
     fs::create_hard_link(draft, file, ignored);
     fs::remove(draft, ignored);
   }
-  return read_file(file);
-}
-
-KeyPair derive(std::string_view secret, std::string_view purpose) {
-  const std::string input = std::string(purpose) + ':' + std::string(secret);
-  std::array<unsigned char, crypto_generichash_BYTES> digest{};
-  crypto_generichash(digest.data(), digest.size(), reinterpret_cast<const unsigned char*>(input.data()),
-                     input.size(), nullptr, 0);
-  std::array<char, 41> secret_key{};
-  std::array<char, 41> public_key{};
-  zmq_z85_encode(secret_key.data(), digest.data(), digest.size());
-  zmq_curve_public(public_key.data(), secret_key.data());
-  return {public_key.data(), secret_key.data()};
+  return read_private_file(file);
 }
 
 }  // namespace
@@ -55,7 +39,7 @@ Result<RunKeys> load_run_keys() {
   const std::string_view secret = without_outer_spaces(*text);
   if (secret.size() < shortest_secret)
     return fail("the shared key needs at least 16 characters; " + run_key_advice());
-  return RunKeys{derive(secret, "controller"), derive(secret, "node"), derive(secret, "user")};
+  return RunKeys{derive_keys(secret, "controller"), derive_keys(secret, "node"), derive_keys(secret, "user")};
 }
 
 std::string run_key_advice() {

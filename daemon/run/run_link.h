@@ -33,7 +33,6 @@ inline const std::string run_name_label = "npuward.io/run-name";
 Result<std::unique_ptr<RunLink>> host_run(EventLoop& loop, const RunPlan& plan, const std::string& node,
                                           const RunLink::Callbacks& callbacks);
 Result<std::unique_ptr<RunLink>> join_run(EventLoop& loop, const Gathering& gathering,
-                                          const std::filesystem::path& scratch,
                                           const RunLink::Callbacks& callbacks);
 
 }  // namespace npuward
