@@ -121,6 +121,7 @@ void Recorder::add(const Job& job, const Inputs& before) {
   Frame frame{.time = job.now,
               .held_back_by = job.held_back_by,
               .decisions = decisions_between(before.job, job.record)};
+  if (job.wake() != Time::max()) frame.next_look = job.wake();
   if (is_first || before.was_asked) (frame.job = before.job)->secrets.clear();
   if (before.breaker != std::exchange(breaker_, job.fleet.breaker.record)) frame.breaker = before.breaker;
   for (const JobRecord* version : {&before.job, &std::as_const(job.record)}) {

@@ -14,7 +14,8 @@ struct Frame {
   std::optional<BreakerRecord> breaker;
   std::string held_back_by;
   std::vector<std::string> decisions;
-  NPUWARD_RECORD(Frame, time, job, nodes, breaker, held_back_by, decisions)
+  std::optional<Time> next_look;  // When it was due, which a controller that stalls does not keep to.
+  NPUWARD_RECORD(Frame, time, job, nodes, breaker, held_back_by, decisions, next_look)
 };
 
 struct Recording {

@@ -88,10 +88,12 @@ Replay replay(const Recording& recording, const Policies& policies) {
     }
     return !outcome.difference;
   };
+  std::optional<Time> due;
   for (const Frame& frame : recording.frames) {
-    while (stage.wake() < frame.time - timer_slack) {
+    while (stage.wake() < std::min(frame.time, due.value_or(frame.time)) - timer_slack) {
       if (!agrees(stage.wake(), {})) return outcome;
     }
+    due = frame.next_look;
     stage.set(frame);
     if (!agrees(frame.time, frame.decisions)) break;
   }
