@@ -126,8 +126,10 @@ void Fleet::expire(Time now) {
   for (auto& [name, node] : nodes_) {
     const Duration unheard = now - node.last_heard;
     const int missed = unheard > timeout_ ? 2 : beats_missed_in(unheard);
-    if (node.contact == Contact::heard && std::exchange(node.silence.missed_beats, missed) != missed)
+    if (node.contact == Contact::heard && missed > node.silence.missed_beats) {
+      node.silence.missed_beats = missed;
       changed_.insert(name);
+    }
     if (unheard > timeout_ && !std::exchange(node.silence.timed_out, true)) {
       changed_.insert(name);
       declare_silent(node, "its agent has been silent for over " + format_duration(timeout_));
@@ -154,7 +156,8 @@ void Fleet::forgive_silence(Time now) {
   woke_ = now;
   for (auto& [name, node] : nodes_) {
     node.last_heard = now;
-    node.silence.missed_beats = 0;
+    // What it last said is old, but it is not missed yet.
+    node.silence.missed_beats = 1;
     node.silence.timed_out = false;
   }
 }

@@ -92,12 +92,15 @@ bool Job::any_rank(const std::function<bool(const RankStatus&)>& holds) const {
 }
 
 bool Job::one_success_suffices() const {
-  return !policy.all_workers_must_succeed && !runs_for_ever() &&
-         any_member([this](const InstanceRecord& member) { return has_succeeded(member); });
+  return !policy.all_workers_must_succeed && !runs_for_ever() && any_has_succeeded();
+}
+
+bool Job::any_has_succeeded() const {
+  return any_member([this](const InstanceRecord& member) { return has_succeeded(member); });
 }
 
 bool Job::obeys_orders() const {
-  return any_rank(&RankStatus::recoverable) &&
+  return any_rank(&RankStatus::recoverable) && !any_has_succeeded() &&
          !any_rank([](const RankStatus& rank) { return rank.phase == RankPhase::detached; });
 }
 

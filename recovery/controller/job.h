@@ -54,6 +54,7 @@ class Job {
   [[nodiscard]] bool has_succeeded(const InstanceRecord& instance) const {
     return last_status(instance).succeeded;
   }
+  [[nodiscard]] bool any_has_succeeded() const;
   // A replica has succeeded, and under the job's successPolicy that is enough.
   [[nodiscard]] bool one_success_suffices() const;
   [[nodiscard]] bool runs_for_ever() const {

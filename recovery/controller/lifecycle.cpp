@@ -20,6 +20,8 @@ namespace {
 constexpr Duration pod_rescheduling_timeout = 12s;
 constexpr Duration rejoin_timeout = 10min;
 constexpr Duration probe_timeout = 2min;
+// Of any back-off or toleration.
+constexpr Duration longest_delay = 60s;
 constexpr int failed_launch_limit = 5;
 constexpr Duration failed_launch_delay = 1s;
 
@@ -29,6 +31,10 @@ void reconsider_blame(Job& job) {
   for (const InstanceRecord* member : job.members()) {
     for (const Trouble& trouble : chip_troubles(job, *member)) {
       if (is_hardware(trouble.kind)) return blame_hardware(job, trouble);
+    }
+    for (const Failure& failure : job.last_status(*member).failures) {
+      if (failure.kind == FailureKind::vanished)
+        return blame_hardware(job, {.node = member->node, .cause = member->node + ": " + failure.summary});
     }
   }
 }
@@ -150,7 +156,8 @@ void continue_starting(Job& job) {
     return status != nullptr && !status->resumption &&
            std::ranges::find(status->ranks, RankPhase::detached, &RankStatus::phase) != status->ranks.end();
   });
-  if (one_has_finished) return escalate(job, "a rank had already finished training");
+  if (one_has_finished || job.any_has_succeeded())
+    return escalate(job, "a rank had already finished training");
   if (is_overdue) escalate(job, "the ranks did not rejoin within " + format_duration(rejoin_timeout));
 }
 
@@ -205,6 +212,24 @@ void continue_stopping(Job& job) {
   job.enter(Phase::placing);
 }
 
+// The clock may have been set, either way, while no controller ran.
+void distrust_stored_times(Job& job) {
+  JobRecord& record = job.record;
+  if (job.any_member(
+          [&](const InstanceRecord& member) { return job.node_of(member).contact == Contact::awaited; }))
+    record.waiting_since.reset();
+  for (Time* past : {&record.phase_began, &record.generation_began, &record.recovery.stage_began})
+    *past = std::min(*past, job.now);
+  for (std::optional<Time>* past : {&record.waiting_since, &record.first_success})
+    *past = std::min(*past, std::optional(job.now));
+  for (Time* due : {&record.budgets.not_before, &record.budgets.no_spares_before})
+    *due = std::min(*due, job.now + longest_delay);
+  for (InstanceRecord& instance : record.instances) {
+    for (ToleratedFault& fault : instance.tolerated)
+      fault.until = std::min(fault.until, job.now + longest_delay);
+  }
+}
+
 void continue_phase(Job& job, SlowRanks& slow) {
   switch (job.record.phase) {
     case Phase::placing:
@@ -235,6 +260,7 @@ void advance(Job& job, SlowRanks& slow) {
     record.commit = std::max(record.commit, job.last_status(*member).commit);
     member->presumed_lost &= job.node_of(*member).contact != Contact::heard;
   }
+  distrust_stored_times(job);
   enforce_deadline(job);
   drop_failed_pods(job);
   const bool was_awaiting_probe = record.budgets.probe_awaited;

@@ -319,7 +319,7 @@ void continue_regrouping(Job& job) {
     return first_rung(cause.kind) < Rung::recover || member == nullptr ||
            (member->must_restart && is_fit(job, *member));
   });
-  if (!causes.empty()) {
+  if (!causes.empty() && !old_group_may_go_on(job)) {
     if (is_hardware(causes.front().kind)) blame_hardware(job, causes.front());
     plan(job, causes);
     if (record.phase != Phase::regrouping) return;
@@ -344,7 +344,8 @@ void continue_regrouping(Job& job) {
     recovery.vacancies.clear();
   }
 
-  if (recovery.vacancies.empty() && job.reached(record.budgets.not_before) && start_generation(job))
+  if (recovery.vacancies.empty() && !old_group_may_go_on(job) && job.reached(record.budgets.not_before) &&
+      start_generation(job))
     return job.end_stage("regroup");
   leave_groups(job);
   if (job.reached(std::max(record.phase_began, record.budgets.not_before) +

@@ -12,13 +12,36 @@ constexpr Duration last_word_timeout = 5min;
 // A peer's error can overtake the report of the crash behind it.
 constexpr Duration crash_report_delay = 100ms;
 
+// It has been ordered into a generation, as no spare or newcomer has.
+bool is_seated(const InstanceRecord& member) { return member.directive.generation.number > 0; }
+
 bool is_anyone_heard(const Job& job) {
-  return job.any_member([&](const InstanceRecord& member) { return !job.is_silent(member); });
+  return job.any_member(
+      [&](const InstanceRecord& member) { return is_seated(member) && !job.is_silent(member); });
 }
 
 bool only_silent_remain(const Job& job) {
   return !job.any_member(
       [&](const InstanceRecord& member) { return !job.is_silent(member) && !job.has_succeeded(member); });
+}
+
+bool has_missed_two_beats(const Node& node) {
+  return node.contact == Contact::heard && node.silence.missed_beats == 2;
+}
+
+// Members that still answer have failed, and nothing but silence explains it.
+bool only_peers_have_failed(const Job& job, const std::vector<Trouble>& troubles) {
+  bool any_failed = false;
+  for (const Trouble& trouble : troubles) {
+    if (is_only_silence(job, trouble)) continue;
+    // Without the library, a failed collective may show only as a crash, and no state is lost by a mistake.
+    const bool is_crash = trouble.kind == TroubleKind::crash || trouble.kind == TroubleKind::replica_failed;
+    if (trouble.kind != TroubleKind::peer_error &&
+        (!is_crash || job.obeys_orders() || job.record.recovery.uses_library))
+      return false;
+    any_failed |= !has_missed_two_beats(job.fleet.enlist(job.now, trouble.node));
+  }
+  return any_failed;
 }
 
 Consent consent_for(const Job& job, const InstanceRecord& instance) {
@@ -30,7 +53,7 @@ Consent consent_for(const Job& job, const InstanceRecord& instance) {
   // These would not go on elsewhere, so they have nothing to gain.
   if (record.verdict || job.policy.fault_scheduling == FaultScheduling::off) return Consent::refused;
   if (record.phase == Phase::stopping && record.waiting_since) return Consent::peers_stopped;
-  return only_silent_remain(job) ? Consent::no_witness : Consent::refused;
+  return is_anyone_heard(job) ? Consent::refused : Consent::no_witness;
 }
 
 }  // namespace
@@ -69,27 +92,38 @@ bool has_resumed_despite_silence(const Job& job) {
 }
 
 void weigh_peers_evidence(Job& job, std::vector<Trouble>& troubles) {
-  // Without the library, a failed collective may show only as a crash, and no state is lost by a mistake.
-  const bool only_echoes = std::ranges::all_of(troubles, [&](const Trouble& trouble) {
-    const bool is_crash = trouble.kind == TroubleKind::crash || trouble.kind == TroubleKind::replica_failed;
-    return is_only_silence(job, trouble) || trouble.kind == TroubleKind::peer_error ||
-           (is_crash && !job.obeys_orders() && !job.record.recovery.uses_library);
+  if (!only_peers_have_failed(job, troubles)) return;
+  for (const InstanceRecord* member : job.members()) {
+    if (job.has_succeeded(*member) || !has_missed_two_beats(job.node_of(*member))) continue;
+    job.fleet.declare_silent(job.node_of(*member), "its heartbeats have stopped, and its peers have failed");
+    troubles = urgent(find_troubles(job));
+  }
+  const bool one_hung_up = job.any_member([&](const InstanceRecord& member) {
+    return job.is_awaited(member) && !job.node_of(member).silence.went_dark;
   });
-  const bool any_failed = std::ranges::any_of(
-      troubles, [](const Trouble& trouble) { return trouble.kind != TroubleKind::node_lost; });
-  if (!only_echoes || !any_failed) return;
-  if (job.obeys_orders() && job.awaits_a_member()) {
+  if (job.obeys_orders() && one_hung_up) {
     job.record.waiting_since = job.record.waiting_since.value_or(job.now);
     if (!job.reached(*job.record.waiting_since + crash_report_delay)) return;
   }
-  for (InstanceRecord* member : job.members()) {
-    if (job.has_succeeded(*member)) continue;
-    Node& node = job.node_of(*member);
-    if (node.contact == Contact::heard && node.silence.missed_beats == 2)
-      job.fleet.declare_silent(node, "its heartbeats have stopped, and its peers have failed");
-    member->presumed_lost = job.is_silent(*member);
-  }
-  troubles = urgent(find_troubles(job));
+  for (InstanceRecord* member : job.members()) member->presumed_lost = job.is_silent(*member);
+}
+
+bool old_group_may_go_on(const Job& job) {
+  const auto has_left = [&](const InstanceRecord& member) {
+    const InstanceStatus& status = job.last_status(member);
+    const Goal goal = member.directive.goal;
+    const bool has_paused =
+        goal == Goal::pause && std::ranges::all_of(status.ranks, [](const RankStatus& rank) {
+          return rank.phase == RankPhase::waiting;
+        });
+    const bool has_failed = std::ranges::any_of(status.failures, [&](const Failure& failure) {
+      return failure.generation == job.record.generation.number;
+    });
+    return is_seated(member) &&
+           (job.is_fenced(member) || has_failed || status.phase > InstancePhase::running ||
+            (status.revision == member.revision && (goal == Goal::leave || has_paused)));
+  };
+  return job.any_member(is_seated) && job.any_member(std::not_fn(is_seated)) && !job.any_member(has_left);
 }
 
 bool members_have_stopped(Job& job) {
@@ -110,7 +144,7 @@ bool members_have_stopped(Job& job) {
       if (status == nullptr || status->phase == InstancePhase::running ||
           status->phase == InstancePhase::stopping)
         return false;
-      any_stopped = true;
+      any_stopped |= is_seated(*member);
     }
   }
   if (record.verdict) return true;

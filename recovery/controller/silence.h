@@ -18,6 +18,10 @@ bool has_resumed_despite_silence(const Job& job);
 // When peers fail with no other cause, a member that has gone quiet is lost without waiting for nodeTimeout.
 void weigh_peers_evidence(Job& job, std::vector<Trouble>& troubles);
 
+// New members have come, and no old one has shown that its group has ended. Were the old ones all cut off,
+// they would train on beside a generation of newcomers.
+bool old_group_may_go_on(const Job& job);
+
 // Whether the job can start again with no second copy. A silent member may still be saving.
 bool members_have_stopped(Job& job);
 

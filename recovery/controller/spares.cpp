@@ -38,7 +38,7 @@ void begin_sub_health_incident(Job& job, const Trouble& trouble) {
 
 bool can_switch_live(const Job& job) {
   return job.obeys_orders() && job.policy.process_recovery != ProcessRecovery::pause &&
-         job.all_members([](const InstanceStatus& status) { return status.run == 1 && !status.succeeded; });
+         job.all_members([](const InstanceStatus& status) { return status.run == 1; });
 }
 
 // A spare's command may run only if it is known to hand its ranks over. Any other would start training.
@@ -223,7 +223,8 @@ void tend_spares(Job& job, const std::vector<Trouble>& troubles) {
 }
 
 void continue_pausing(Job& job) {
-  if (job.any_rank([](const RankStatus& rank) { return rank.phase == RankPhase::detached; })) {
+  if (job.any_has_succeeded() ||
+      job.any_rank([](const RankStatus& rank) { return rank.phase == RankPhase::detached; })) {
     // Training finished before the boundary came.
     job.close_incident(IncidentOutcome::cancelled);
     return job.enter(Phase::training);

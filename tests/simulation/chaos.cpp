@@ -251,7 +251,8 @@ class Chaos {
     if (harm == 1) training.raise(rank, FailureKind::exception);
     if (harm == 2) training.raise(rank, FailureKind::device);
     // With no peer to time out, nothing would ever notice a hang in a script without the library.
-    if (harm < 3 || (!training.script().uses_library && rank->world_size == 1)) return;
+    const bool has_witness = rank->world_size > 1 && std::ranges::none_of(ranks, &RankProcess::hangs);
+    if (harm < 3 || (!training.script().uses_library && !has_witness)) return;
     rank->hangs = true;
     rank->cannot_die |= harm == 4;
     if (harm < 4) return;
@@ -285,7 +286,10 @@ class Chaos {
       case 2:
         world_.referee().on_node_harm(name, Time::max());
         log(fmt::format("a drill of {} on {} for {}", drill.code, name, format_duration(drill.lasts)));
-        return void(world_.ask(drill));
+        world_.ask(drill);
+        // It would outlast the run if the clock were set back.
+        return dice_.after(drill.lasts + 1s,
+                           [this, name] { insist(ReportFaults{{{.node = name, .clears = true}}}); });
       case 3:
         world_.referee().on_cancel(job);
         log(job + " cancelled");

@@ -28,8 +28,9 @@ class Host {
   std::function<void(const Event&)> watch;
 
   [[nodiscard]] Time now() const { return timeline_.now() + skew_; }
-  void notify(Event event) {
-    events_.push_back(std::move(event));
+  template <class Specific>
+  void notify(Specific&& event) {
+    events_.emplace_back(std::forward<Specific>(event));
     wake_at(timeline_.now());
   }
   void after(Duration delay, std::function<void()> work) { timeline_.after(delay, std::move(work), life_); }

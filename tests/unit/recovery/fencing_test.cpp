@@ -164,6 +164,18 @@ TEST_F(Fencing, PeersErrorsAndMissedHeartbeatsNeedNoNodeTimeout) {
   EXPECT_THAT(fenced(), IsEmpty());
 }
 
+TEST_F(Fencing, NewcomersNeverTrainBesideAGroupThatWasCutOffWhole) {
+  settings.can_fence = false;
+  allow({Rung::recover, Rung::elastic_training});
+  start(4, 2);
+  for (const int number : {1, 2}) world().set_reaches_controller(number, false);
+  ask(InjectDrill{.node = "node-2", .code = broken});
+  world().run_for(10min);
+  EXPECT_EQ(training().generation(), 1);
+  for (const int number : {1, 2}) world().set_reaches_controller(number, true);
+  EXPECT_EQ(incident().outcome, IncidentOutcome::recovered);
+}
+
 TEST_F(Fencing, AnAgentsRestartDuringARecoveryCostsNothing) {
   allow({Rung::recover_in_place, Rung::recover});
   start(3, 2);
