@@ -78,7 +78,7 @@ Circumstances circumstances_of(const Job& job, const std::vector<Trouble>& cause
   return {.worst = worst == causes.end() ? TroubleKind::peer_error : worst->kind,
           .has_library = job.obeys_orders(),
           .can_replace_replica = (faulty > 0 || !job.record.recovery.vacancies.empty()) &&
-                                 faulty < std::ssize(members) && is_first_run,
+                                 faulty < std::ssize(members) && is_first_run && !old_group_may_go_on(job),
           .has_surviving_rank = !surviving_ranks(job, causes).empty(),
           .floor = job.record.recovery.floor};
 }

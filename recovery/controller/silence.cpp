@@ -98,6 +98,8 @@ void weigh_peers_evidence(Job& job, std::vector<Trouble>& troubles) {
     job.fleet.declare_silent(job.node_of(*member), "its heartbeats have stopped, and its peers have failed");
     troubles = urgent(find_troubles(job));
   }
+  // Without those members, another trouble may have come to light.
+  if (!only_peers_have_failed(job, troubles)) return;
   const bool one_hung_up = job.any_member([&](const InstanceRecord& member) {
     return job.is_awaited(member) && !job.node_of(member).silence.went_dark;
   });
