@@ -58,6 +58,17 @@ Result<std::string> parse_endpoint(std::string_view typed) {
   return endpoint_at(std::string(address.substr(0, colon)), *port);
 }
 
+Result<std::string> parse_endpoints(std::string_view typed) {
+  if (typed.find(',') == std::string_view::npos) return parse_endpoint(typed);
+  std::string all;
+  for (const std::string_view each : split_list(typed)) {
+    const auto endpoint = parse_endpoint(each);
+    if (!endpoint) return endpoint;
+    all += (all.empty() ? "" : ",") + *endpoint;
+  }
+  return all.empty() ? parse_endpoint(all) : all;
+}
+
 std::string host_of(const std::string& endpoint) {
   return endpoint.substr(scheme.size(), endpoint.rfind(':') - scheme.size());
 }

@@ -21,6 +21,8 @@ Result<> check_address(std::string_view address);
 
 // "host", "host:port" or "tcp://host:port" gives the last.
 Result<std::string> parse_endpoint(std::string_view typed);
+// One or more, with commas between them.
+Result<std::string> parse_endpoints(std::string_view typed);
 // These take what parse_endpoint gives.
 std::string host_of(const std::string& endpoint);
 int port_of(const std::string& endpoint);

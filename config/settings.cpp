@@ -4,6 +4,7 @@
 
 #include <array>
 #include <climits>
+#include <cstdlib>
 
 #include "config/identity.h"
 #include "config/settings_fields.h"
@@ -22,7 +23,7 @@ std::string read_public_key(const Field& field) {
 
 ControllerLink read_link(const Field& root, const fs::path& file) {
   const Field controller = root["controller"];
-  return {.endpoint = controller["endpoint"].as(parse_endpoint),
+  return {.endpoint = controller["endpoint"].as(parse_endpoints),
           .controller_key = read_public_key(controller["key"]),
           .key_file = read_path(root["keyFile"], file)};
 }
@@ -31,7 +32,7 @@ ControllerLink read_link(const Field& root, const fs::path& file) {
 ControllerLink read_enrolling_link(const Field& root, const fs::path& file, const fs::path& state_directory) {
   ControllerLink link{.key_file = state_directory / "agent.key"};
   const Field controller = root["controller"];
-  if (const Field endpoint = controller["endpoint"]) link.endpoint = endpoint.as(parse_endpoint);
+  if (const Field endpoint = controller["endpoint"]) link.endpoint = endpoint.as(parse_endpoints);
   if (const Field key = controller["key"]) link.controller_key = read_public_key(key);
   if (const Field key_file = root["keyFile"]) link.key_file = read_path(key_file, file);
   return link;
@@ -112,8 +113,15 @@ Result<Settings> load(const fs::path& file, void (*read)(const Field&, const fs:
 }
 
 void read_agent(const Field& root, const fs::path& file, AgentSettings& settings) {
-  settings.node = root["node"] ? read_word(root["node"]) : host_name();
-  settings.address = root["address"] ? read_word(root["address"]) : settings.node;
+  if (const Field kubernetes = root["kubernetes"]) settings.in_kubernetes = kubernetes.as(parse_switch);
+  // All pods of a DaemonSet share one file.
+  const auto of_pod = [&](const char* variable, const std::string& otherwise) -> std::string {
+    const char* value = settings.in_kubernetes ? std::getenv(variable) : nullptr;
+    return value != nullptr ? value : otherwise;
+  };
+  settings.node = root["node"] ? read_word(root["node"]) : of_pod("NPUWARD_NODE_NAME", host_name());
+  settings.address =
+      root["address"] ? read_word(root["address"]) : of_pod("NPUWARD_NODE_ADDRESS", settings.node);
   if (const Field directory = root["stateDirectory"]) settings.state_directory = read_path(directory, file);
   settings.probe = read_probe(root["probe"], file);
   settings.logs = read_log_retention(root["logs"]);
@@ -134,6 +142,7 @@ void read_controller(const Field& root, const fs::path& file, ControllerSettings
   settings.breaker = read_breaker(root["breaker"]);
   settings.history = read_history(root["history"]);
   settings.fence = read_fence(root["fence"], file);
+  if (const Field kubernetes = root["kubernetes"]) settings.kubernetes = read_kube_settings(kubernetes, file);
   for (const Field& node : root["nodes"].entries()) {
     add_principal(settings, node, {.name = node.key(), .access = Access::node});
   }
@@ -147,7 +156,7 @@ void read_cli(const Field& root, const fs::path& file, CliSettings& settings) {
   if (const Field confirm = root["confirmDrills"]) settings.confirm_drills = confirm.as(parse_switch);
   const Field controller = root["controller"];
   if (const Field own_key = controller["keyFile"]) {
-    settings.link = {.endpoint = controller["endpoint"].as(parse_endpoint),
+    settings.link = {.endpoint = controller["endpoint"].as(parse_endpoints),
                      .key_file = read_path(own_key, file)};
   } else {
     settings.link = read_link(root, file);

@@ -7,6 +7,7 @@
 
 #include "config/containers.h"
 #include "config/health_settings.h"
+#include "config/kube_settings.h"
 #include "config/record.h"
 #include "config/result.h"
 #include "config/time.h"
@@ -15,7 +16,7 @@ namespace npuward {
 
 // How an agent or the CLI reaches the controller.
 struct ControllerLink {
-  std::string endpoint;            // "tcp://host:port"
+  std::string endpoint;            // "tcp://host:port", or several with commas, of which one listens.
   std::string controller_key;      // Public, in Z85. Empty: `key_file` is the controller's own.
   std::filesystem::path key_file;  // This side's secret key.
 };
@@ -46,6 +47,7 @@ struct AgentSettings {
   // With it the agent enrols by itself, and `link` may lack the endpoint and the controller's key.
   std::filesystem::path token_file;
   ContainerSettings containers;
+  bool in_kubernetes = false;
 };
 
 enum class Access { token, viewer, user, cluster_operator, node };
@@ -90,6 +92,7 @@ struct ControllerSettings {
   bool observe = false;                         // Record what health calls for, and do none of it.
   std::map<std::string, Principal> principals;  // By public key: the file's `nodes` and `users`.
   std::filesystem::path token_file;             // A standing token for nodes. Empty: none.
+  std::optional<KubeSettings> kubernetes;
 };
 
 struct CliSettings {

@@ -55,6 +55,9 @@ AgentService::AgentService(EventLoop& loop, const AgentSettings& settings, bool 
                 [this](const ToolOutcome& outcome) { driver_.notify(agent::ToolEnded{outcome}); }),
       log_pruning_(embedded ? nullptr : keep_logs_pruned(loop, settings)),
       disk_(loop) {
+  if (settings.in_kubernetes)
+    pod_stopper_.emplace(loop,
+                         [this](PodStopping status) { send_(NodeAnswer{.result = std::move(status)}); });
   start_sources();
 }
 

@@ -20,7 +20,7 @@ struct Client::Connection {
     });
   }
 
-  Result<Reply> await_reply(Dealer& line, Duration timeout) const {
+  Result<Reply> converse(Dealer& line, std::string_view unsent, Duration timeout) const {
     const auto deadline = std::chrono::steady_clock::now() + timeout;
     const std::string controller = "the controller at " + endpoint;
     std::vector<zmq::pollitem_t> items{{line.socket.handle(), 0, ZMQ_POLLIN, 0},
@@ -29,6 +29,8 @@ struct Client::Connection {
       const auto left =
           std::chrono::ceil<std::chrono::milliseconds>(deadline - std::chrono::steady_clock::now());
       if (left <= 0ms) return fail("no answer from " + controller + " within " + format_duration(timeout));
+      if (!unsent.empty() && line.socket.send(zmq::buffer(unsent), zmq::send_flags::dontwait)) unsent = {};
+      items.front().events = unsent.empty() ? ZMQ_POLLIN : ZMQ_POLLOUT;
       zmq_poll(items.data(), static_cast<int>(items.size()), left.count());
       if (zmq::message_t frame; line.socket.recv(frame, zmq::recv_flags::dontwait)) {
         auto reply = decode<NumberedReply>(frame.to_string_view());
@@ -73,8 +75,7 @@ Result<Reply> Client::exchange(const Request& request, Duration timeout) {
   }
   const std::string bytes = encode(NumberedRequest{++connection_->last_number, request});
   if (bytes.size() > message_size_limit) return fail("the request is over the limit of 16 MiB");
-  dealer->socket.send(zmq::buffer(bytes), zmq::send_flags::dontwait);
-  auto reply = connection_->await_reply(*dealer, timeout);
+  auto reply = connection_->converse(*dealer, bytes, timeout);
   // A request reported as failed must not be delivered later.
   if (!reply) dealer.reset();
   return reply;

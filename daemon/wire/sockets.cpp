@@ -4,6 +4,7 @@
 #include <cstring>
 #include <zmq_addon.hpp>
 
+#include "config/text.h"
 #include "daemon/wire/codec.h"
 
 namespace npuward {
@@ -56,7 +57,9 @@ Result<Dealer> dial_as(zmq::context_t& context, const KeyPair& own, const std::s
     configure_link(dealer.socket);
     // With IPv6 on, ZeroMQ would try only the first address of a name that has both kinds.
     dealer.socket.set(zmq::sockopt::ipv6, endpoint.find('[') != std::string::npos);
-    dealer.socket.set(zmq::sockopt::immediate, !queue_while_down);
+    // With several, a message must not be queued for one that will never listen.
+    const auto endpoints = split_list(endpoint);
+    dealer.socket.set(zmq::sockopt::immediate, !queue_while_down || endpoints.size() > 1);
     dealer.socket.set(zmq::sockopt::reconnect_ivl_max, 1000);
     dealer.socket.set(zmq::sockopt::curve_serverkey,
                       controller_key.empty() ? own.public_key : controller_key);
@@ -66,7 +69,7 @@ Result<Dealer> dial_as(zmq::context_t& context, const KeyPair& own, const std::s
                                     ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_HANDSHAKE_FAILED_AUTH |
                                         ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL |
                                         ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL | ZMQ_EVENT_DISCONNECTED);
-    dealer.socket.connect(endpoint);
+    for (const std::string_view each : endpoints) dealer.socket.connect(std::string(each));
     return dealer;
   } catch (const zmq::error_t& error) {
     return fail("cannot use the controller's endpoint " + endpoint + " and key: " + error.what());

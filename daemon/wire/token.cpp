@@ -72,7 +72,10 @@ Result<Token> read_token_file(const std::filesystem::path& file) {
 }
 
 std::string introducer_endpoint(const std::string& controller_endpoint) {
-  return endpoint_at(host_of(controller_endpoint), port_of(controller_endpoint) + 1);
+  std::string all;
+  for (const std::string_view each : split_list(controller_endpoint))
+    all += (all.empty() ? "" : ",") + endpoint_at(host_of(std::string(each)), port_of(std::string(each)) + 1);
+  return all;
 }
 
 }  // namespace npuward

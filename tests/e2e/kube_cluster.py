@@ -163,6 +163,6 @@ class Cluster:
 
     def print_state(self):
         """For the report of a test that failed."""
-        print(self.kubectl("get", "nodes,pods,events", "-A", "-o", "wide", check=False))
+        print(self.kubectl("get", "nodes,pods,events", "-A", check=False))
         for log in sorted(self.directory.glob("node*/log/pods/*/*/*.log")):
             print(f"--- {log.relative_to(self.directory)}\n{log.read_text(errors='replace')[-6000:]}")
