@@ -171,7 +171,8 @@ Result<> check_job(const JobSpec& spec) {
   if (spec.ranks) {
     if (auto checked = check_ranks(*spec.ranks, spec.roles.size()); !checked) return checked;
   }
-  if (has_nul(spec.submitted_from)) return fail("the working directory holds a NUL character");
+  if (has_nul(spec.submitted_from) || spec.submitted_from.size() > longest_argument)
+    return fail("the working directory is not a path");
   if (auto checked = check_batch(spec); !checked) return checked;
   return check_policy(spec.policy);
 }

@@ -124,8 +124,11 @@ void ControllerLine::on_link_event() {
     say(connected);
     callbacks_.on_reached();
   } else if (event->kind == ZMQ_EVENT_DISCONNECTED) {
-    if (last_said_ == connected) say("disconnected; training continues");
+    const bool was_connected = last_said_ == connected;
+    if (was_connected) say("disconnected; training continues");
     callbacks_.on_lost();
+    // Nor does ZeroMQ reconnect after it has hung up on a message.
+    if (was_connected) try_again(false);
   } else if (const auto problem = handshake_problem(*event); !problem.empty()) {
     say(std::string(problem));
     try_again(problem == key_not_accepted);

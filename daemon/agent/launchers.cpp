@@ -19,11 +19,24 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::size_t newcomer_limit = 256;
+constexpr std::size_t largest_status = std::size_t{512} * 1024;
 constexpr Duration clearing_interval = 20ms;
 
 pid_t parent_of(pid_t pid) {
   const auto stat = process_stat(pid);
   return stat.size() > 4 ? std::stoi(stat[4]) : 0;
+}
+
+// A launcher runs as its job's user, and must not make the node's report too large to send.
+Result<InstanceStatus> read_status(std::string_view bytes) {
+  auto status = decode<InstanceStatus>(bytes);
+  if (!status || bytes.size() <= largest_status) return status;
+  status->preludes.clear();
+  for (Failure& failure : status->failures) failure.evidence.clear();
+  for (RankStatus& rank : status->ranks) {
+    if (rank.standstill) rank.standstill->stack.clear();
+  }
+  return encode(*status).size() <= largest_status ? status : fail("too large");
 }
 
 std::string describe_end(const Process& keeper) {
@@ -129,7 +142,7 @@ void Launchers::accept() {
 }
 
 void Launchers::on_message(int connection, std::string_view bytes) {
-  if (auto status = decode<InstanceStatus>(bytes)) return on_status(connection, std::move(*status));
+  if (auto status = read_status(bytes)) return on_status(connection, std::move(*status));
   newcomers_.erase(connection);
 }
 

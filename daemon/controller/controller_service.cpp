@@ -14,6 +14,7 @@ namespace {
 
 // A node may never answer for a log, and the client has long given up by then.
 constexpr std::size_t open_questions_limit = 10000;
+constexpr std::size_t largest_recording = message_size_limit - 1024;
 
 }  // namespace
 
@@ -21,6 +22,7 @@ ControllerService::ControllerService(EventLoop& loop, Store store, const control
                                      Outlets outlets, FenceSettings fence)
     : loop_(loop),
       store_(std::move(store)),
+      reader_(store_.open_reader()),
       outlets_(std::move(outlets)),
       driver_(
           loop,
@@ -29,12 +31,18 @@ ControllerService::ControllerService(EventLoop& loop, Store store, const control
           },
           loop.now(), start),
       fencer_(loop, std::move(fence)),
+      reading_(loop),
       disk_(loop) {}
 
 template <class Read>
 void ControllerService::answer_from_store(Ticket ticket, Read read) {
-  disk_.run(std::move(read), [this, ticket](auto found) {
+  const auto done = [this, ticket](auto found) {
     answer(ticket, found ? Reply(std::move(*found)) : Reply(Refused{found.error()}));
+  };
+  if (!reader_) return disk_.run([this, read] { return read(store_); }, done);
+  // After the writes that are waiting, and ahead of none.
+  disk_.run([this, read = std::move(read), done, &reader = *reader_] {
+    reading_.run([read, &reader] { return read(reader); }, done);
   });
 }
 
@@ -65,10 +73,10 @@ void ControllerService::ask(const Principal& principal, Request request, std::fu
   Question& question = questions_[++tickets_] = {std::move(answer)};
   // Ahead of the change itself, whose sync makes both durable.
   if (std::string action = audited_action(request); !action.empty()) {
-    question.audit_id = std::make_shared<std::int64_t>();
-    write_history([this, id = question.audit_id,
-                   entry = AuditEntry{loop_.now(), principal.name, principal.access, std::move(action)}] {
-      return store_.begin_audit(entry).map([&](std::int64_t given) { *id = given; });
+    question.audited = std::make_shared<Audited>(
+        Audited{{loop_.now(), principal.name, principal.access, std::move(action)}});
+    write_history([this, audited = question.audited] {
+      return store_.begin_audit(audited->entry).map([&](std::int64_t id) { audited->id = id; });
     });
   }
   const bool creates_job = std::holds_alternative<SubmitJob>(request);
@@ -79,9 +87,14 @@ void ControllerService::ask(const Principal& principal, Request request, std::fu
 void ControllerService::answer(Ticket ticket, Reply reply) {
   const auto question = questions_.extract(ticket);
   if (!question) return;
-  if (const auto id = question.mapped().audit_id)
-    write_history([this, id, reply] { return store_.end_audit(*id, reply); });
-  question.mapped().answer(std::move(reply));
+  const auto& audited = question.mapped().audited;
+  if (!audited) return question.mapped().answer(std::move(reply));
+  // Only then is it answered, so that a peer's limit on unanswered requests also limits its writes.
+  disk_.run([this, audited, reply] { return store_.end_audit(audited->id, audited->entry, reply); },
+            [reply, answer = question.mapped().answer](const Result<>& written) {
+              if (!written) spdlog::error(written.error());
+              answer(reply);
+            });
 }
 
 void ControllerService::perform(controller::Persist& persist) {
@@ -113,8 +126,8 @@ void ControllerService::perform(controller::Send& send) {
 
 void ControllerService::perform(controller::Answer& answer) {
   if (!answer.add_history) return this->answer(answer.ticket, std::move(answer.reply));
-  answer_from_store(answer.ticket, [this, job = std::get<JobDetail>(std::move(answer.reply))] {
-    return store_.with_history(job);
+  answer_from_store(answer.ticket, [job = std::get<JobDetail>(std::move(answer.reply))](Store& store) {
+    return store.with_history(job);
   });
 }
 
@@ -128,25 +141,35 @@ void ControllerService::perform(controller::RunFenceCommand& fence) {
 }
 
 void ControllerService::perform(controller::ReadAudit& read) {
-  answer_from_store(read.ticket, [this, request = read.request] { return store_.read_audit(request); });
+  answer_from_store(read.ticket,
+                    [request = read.request](Store& store) { return store.read_audit(request); });
 }
 
 void ControllerService::perform(controller::KeepRecording& keep) {
-  write_history([this, keep] {
-    return store_.keep_recording(keep.job, keep.recording->incident, encode(*keep.recording));
-  });
+  // Encoding a large one would hold up the records.
+  reading_.run([keep] { return encode(*keep.recording); },
+               [this, job = keep.job, incident = keep.recording->incident](std::string bytes) {
+                 if (bytes.size() > largest_recording) return;
+                 write_history([this, job, incident, bytes = std::move(bytes)] {
+                   return store_.keep_recording(job, incident, bytes);
+                 });
+               });
 }
 
 void ControllerService::perform(controller::ReadRecording& read) {
-  answer_from_store(read.ticket, [this, read] {
-    const auto bytes =
-        read.under_way ? encode(*read.under_way) : store_.read_recording(read.job, read.incident);
-    return bytes.and_then([](const std::string& found) -> Result<EncodedRecording> {
-      if (found.size() > message_size_limit - 1024)
-        return fail("the incident's recording is too large to send");
-      return EncodedRecording{found};
-    });
-  });
+  // Behind any that is still being encoded.
+  reading_.run([] { return true; },
+               [this, read](bool) {
+                 answer_from_store(read.ticket, [read](Store& store) {
+                   const auto bytes = read.under_way ? encode(*read.under_way)
+                                                     : store.read_recording(read.job, read.incident);
+                   return bytes.and_then([](const std::string& found) -> Result<EncodedRecording> {
+                     if (found.size() > largest_recording)
+                       return fail("the incident's recording is too large to send");
+                     return EncodedRecording{found};
+                   });
+                 });
+               });
 }
 
 void ControllerService::perform(controller::AppendHistory& history) {
@@ -164,7 +187,8 @@ void ControllerService::perform(controller::NodeChanged& changed) {
 }
 
 void ControllerService::perform(controller::ReadEvents& read) {
-  answer_from_store(read.ticket, [this, request = read.request] { return store_.read_events(request); });
+  answer_from_store(read.ticket,
+                    [request = read.request](Store& store) { return store.read_events(request); });
 }
 
 void ControllerService::append(controller::AppendHistory history, const std::string& node) {

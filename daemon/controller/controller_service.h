@@ -34,10 +34,15 @@ class ControllerService {
   void append(controller::AppendHistory history, const std::string& node);
 
  private:
+  // The disk's thread alone uses it.
+  struct Audited {
+    AuditEntry entry;
+    std::int64_t id = 0;
+  };
   struct Question {
     std::function<void(Reply)> answer;
-    std::string passed_to;                   // The one node that may answer it.
-    std::shared_ptr<std::int64_t> audit_id;  // The disk's thread alone reads and writes the number.
+    std::string passed_to;  // The one node that may answer it.
+    std::shared_ptr<Audited> audited;
   };
   void perform(controller::Persist& persist);
   void perform(controller::ForgetJob& forget);
@@ -53,7 +58,7 @@ class ControllerService {
   void perform(controller::NodeChanged& changed);
   static void perform(controller::BreakerChanged& changed);
   void answer(Ticket ticket, Reply reply);
-  // These call the store on the disk's thread. No decision rests on them.
+  // These call the store on other threads. No decision rests on them.
   template <class Read>
   void answer_from_store(Ticket ticket, Read read);
   template <class Write>
@@ -61,11 +66,13 @@ class ControllerService {
 
   EventLoop& loop_;
   Store store_;
+  std::optional<Store> reader_;
   Outlets outlets_;
   CoreDriver<controller::Core, controller::Event, controller::Action> driver_;
   std::map<Ticket, Question> questions_;
   Ticket tickets_ = 0;
   Fencer fencer_;
+  Worker reading_;
   Worker disk_;
 };
 

@@ -10,8 +10,6 @@
 namespace npuward::database {
 namespace {
 
-constexpr int busy_timeout_ms = 5000;
-
 // Step N makes format N out of format N - 1. A step that has been released never changes.
 constexpr std::array migrations{
     R"(CREATE TABLE term (number INTEGER NOT NULL);
@@ -27,6 +25,9 @@ constexpr std::array migrations{
          id INTEGER PRIMARY KEY AUTOINCREMENT, actor TEXT NOT NULL, body TEXT NOT NULL, outcome TEXT NOT NULL,
          answer TEXT NOT NULL, turn INTEGER);
        CREATE INDEX audit_turns ON audit (actor, outcome, turn);
+       CREATE INDEX audit_of_actor ON audit (actor, id);
+       CREATE INDEX events_by_name ON events (name, id);
+       CREATE INDEX events_by_node ON events (node, id);
        CREATE TABLE recordings (
          id INTEGER PRIMARY KEY AUTOINCREMENT, job TEXT NOT NULL, number INTEGER NOT NULL, body BLOB NOT NULL,
          UNIQUE (job, number));)"};

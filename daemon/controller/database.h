@@ -10,6 +10,8 @@
 
 namespace npuward::database {
 
+constexpr int busy_timeout_ms = 5000;
+
 // These throw. A file that is damaged, newer or not ours is refused before anything is written to it.
 std::unique_ptr<SQLite::Database> open_for_reading(const std::string& file);
 // Creates or migrates it.

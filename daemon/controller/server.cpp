@@ -245,6 +245,9 @@ void Server::send_to_node(const std::string& node, const ToAgent& message) {
 
 // What a peer is too slow to take is dropped, so that it harms only itself.
 void Server::send(Speaker& speaker, const std::string& route, std::string bytes) {
+  // The peer would hang up.
+  if (bytes.size() > message_size_limit)
+    return spdlog::error("dropped a message of {} bytes, which is over the limit", bytes.size());
   if (name_label_.empty() && *speaker.unsent + bytes.size() > most_unsent_bytes) return;
   send_routed(router_, route, counted_frame(std::move(bytes), speaker.unsent));
   messages_.check();

@@ -52,6 +52,12 @@ Result<Store> Store::open(const std::string& file) {
           [](const std::string& why) { return why + ". It is left as it was, and running jobs go on."; });
 }
 
+std::optional<Store> Store::open_reader() const {
+  const std::string& file = database_->getFilename();
+  if (file == ":memory:") return std::nullopt;
+  return Store(std::make_unique<SQLite::Database>(file, SQLite::OPEN_READONLY, busy_timeout_ms));
+}
+
 Result<controller::Core::Start> Store::begin_term(Time now) {
   return guarded("begin a term in the database", [&] {
     controller::Core::Start start;

@@ -23,6 +23,9 @@ class Store {
   Store(Store&& other) noexcept;
   ~Store();
 
+  // A second connection, for another thread to read history. Absent for a store in memory.
+  [[nodiscard]] std::optional<Store> open_reader() const;
+
   // Begins a new term, and gives it with all records.
   Result<controller::Core::Start> begin_term(Time now);
 
@@ -40,7 +43,8 @@ class Store {
   Result<> forget(const controller::ForgetJob& job);
 
   Result<std::int64_t> begin_audit(const AuditEntry& entry);
-  Result<> end_audit(std::int64_t id, const Reply& reply);
+  // `id` is 0 if the beginning could not be written.
+  Result<> end_audit(std::int64_t id, const AuditEntry& entry, const Reply& reply);
   Result<AuditList> read_audit(const ListAudit& wanted);
 
   Result<> keep_recording(const std::string& job, int incident, const std::string& bytes);

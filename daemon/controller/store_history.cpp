@@ -30,6 +30,17 @@ std::vector<Body> bodies_of_job(SQLite::Database& database, const char* sql, con
   return bodies;
 }
 
+std::int64_t insert_audit(SQLite::Database& database, const AuditEntry& entry) {
+  execute(database, "INSERT INTO audit (actor, body, outcome, answer) VALUES (?, ?, 'asked', '')",
+          entry.actor, encode_text(entry));
+  return database.getLastInsertRowid();
+}
+
+// A condition that an empty value always meets, in a form that can use an index.
+std::string matching(const char* column, int parameter, const std::string& value) {
+  return fmt::format("{} = ?{}", value.empty() ? "''" : column, parameter);
+}
+
 int within(int limit, int most) { return limit < 0 ? most : std::min(limit, most); }
 
 }  // namespace
@@ -61,11 +72,13 @@ Result<> Store::append_events(const controller::AppendHistory& history, const st
 
 Result<EventList> Store::read_events(const ListEvents& wanted) {
   return guarded("read history", [&] {
-    auto rows = query(
-        *database_,
-        "SELECT id, project, name, node, body FROM events WHERE id > ?1 AND ?2 IN ('', project) "
-        "AND ?3 IN ('', name) AND ?4 IN ('', node) ORDER BY id DESC LIMIT ?5",
-        wanted.after, wanted.project, wanted.job, wanted.node, within(wanted.limit, most_events_listed));
+    const std::string sql = fmt::format(
+        "SELECT id, project, name, node, body FROM events WHERE id > ?1 AND {} AND {} AND {} ORDER BY id "
+        "DESC LIMIT ?5",
+        matching("project", 2, wanted.project), matching("name", 3, wanted.job),
+        matching("node", 4, wanted.node));
+    auto rows = query(*database_, sql.c_str(), wanted.after, wanted.project, wanted.job, wanted.node,
+                      within(wanted.limit, most_events_listed));
     EventList list;
     while (rows.executeStep()) {
       list.events.push_back({rows.getColumn(0).getInt64(), rows.getColumn(1).getString(),
@@ -114,20 +127,18 @@ Result<> Store::forget(const controller::ForgetJob& job) {
 }
 
 Result<std::int64_t> Store::begin_audit(const AuditEntry& entry) {
-  return write_unsynced([&] {
-           execute(*database_, "INSERT INTO audit (actor, body, outcome, answer) VALUES (?, ?, 'asked', '')",
-                   entry.actor, encode_text(entry));
-         })
-      .map([&] { return std::int64_t{database_->getLastInsertRowid()}; });
+  std::int64_t id = 0;
+  return write_unsynced([&] { id = insert_audit(*database_, entry); }).map([&] { return id; });
 }
 
-Result<> Store::end_audit(std::int64_t id, const Reply& reply) {
+Result<> Store::end_audit(std::int64_t id, const AuditEntry& entry, const Reply& reply) {
   const auto* refused = std::get_if<Refused>(&reply);
   const auto* done = std::get_if<Done>(&reply);
   const std::string outcome = refused != nullptr ? "refused" : "done";
   std::string answer = done != nullptr ? done->message : "";
   if (refused != nullptr) answer = refused->reason;
   return write_unsynced([&] {
+    if (id == 0) id = insert_audit(*database_, entry);
     execute(*database_,
             "UPDATE audit SET outcome = ?2, answer = ?3, turn = 1 + "
             "coalesce((SELECT max(turn) FROM audit AS other WHERE other.actor = audit.actor AND "
@@ -142,10 +153,10 @@ Result<> Store::end_audit(std::int64_t id, const Reply& reply) {
 
 Result<AuditList> Store::read_audit(const ListAudit& wanted) {
   return guarded("read the audit log", [&] {
-    auto rows =
-        query(*database_,
-              "SELECT body, outcome, answer FROM audit WHERE ?1 IN ('', actor) ORDER BY id DESC LIMIT ?2",
-              wanted.actor, within(wanted.limit, most_audit_entries_listed));
+    const std::string sql =
+        fmt::format("SELECT body, outcome, answer FROM audit WHERE {} ORDER BY id DESC LIMIT ?2",
+                    matching("actor", 1, wanted.actor));
+    auto rows = query(*database_, sql.c_str(), wanted.actor, within(wanted.limit, most_audit_entries_listed));
     AuditList list;
     while (rows.executeStep()) {
       AuditEntry& entry = list.entries.emplace_back(parse_body<AuditEntry>(rows.getColumn(0)));

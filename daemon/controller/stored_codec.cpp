@@ -3,6 +3,9 @@
 
 namespace npuward {
 
+template <>
+constexpr bool is_stored<controller::Record> = true;
+
 NPUWARD_TEXT_CODEC(controller::Record)
 NPUWARD_TEXT_CODEC(JobEvent)
 NPUWARD_TEXT_CODEC(Incident)

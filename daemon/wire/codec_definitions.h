@@ -10,11 +10,19 @@ Json parse_bounded(std::string_view bytes, Json::input_format_t format);
 std::string versioned_cbor(const Json& json);
 std::string json_text(const Json& json);
 
+// What we have stored is read whole, whatever its size: the limits are for peers.
+template <class Message>
+constexpr bool is_stored = false;
+
 template <class Message>
 Result<Message> decode_as(std::string_view bytes, Json::input_format_t format) {
   try {
     Message message;
-    read_json(parse_bounded(bytes, format), message);
+    if constexpr (is_stored<Message>) {
+      read_json(Json::parse(bytes), message);
+    } else {
+      read_json(parse_bounded(bytes, format), message);
+    }
     return message;
   } catch (const std::exception& error) {
     return fail(std::string("malformed message: ") + error.what());

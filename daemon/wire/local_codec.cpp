@@ -13,7 +13,8 @@ void require(bool condition, const char* complaint) {
 
 class BoundedParser : public nlohmann::detail::json_sax_dom_parser<Json> {
  public:
-  using json_sax_dom_parser::json_sax_dom_parser;
+  BoundedParser(Json& json, std::size_t bytes)
+      : json_sax_dom_parser(json), comparisons_limit_(free_comparisons + 16 * bytes) {}
 
   // The announced sizes are not passed on, since a peer can claim any.
   bool start_object(std::size_t /*size*/) {
@@ -27,7 +28,7 @@ class BoundedParser : public nlohmann::detail::json_sax_dom_parser<Json> {
   }
   bool key(std::string& name) {
     comparisons_ += keys_.at(depth_)++;
-    require(comparisons_ <= comparisons_limit, "too many keys");
+    require(comparisons_ <= comparisons_limit_, "too many keys");
     return json_sax_dom_parser::key(name);
   }
   bool end_object() { return --depth_ >= 0 && json_sax_dom_parser::end_object(); }
@@ -37,8 +38,9 @@ class BoundedParser : public nlohmann::detail::json_sax_dom_parser<Json> {
   static constexpr int depth_limit = 32;
   // One byte can stand for a record of hundreds.
   static constexpr std::size_t objects_limit = 500'000;
-  // An ordered object compares each new key with all before it. This allows one of 20,000 keys.
-  static constexpr std::size_t comparisons_limit = 200'000'000;
+  // An ordered object compares each new key with all before it. These allow one of 4,000 keys, and beyond
+  // them a message may cost only in proportion to its size.
+  static constexpr std::size_t free_comparisons = 8'000'000;
   static constexpr auto unknown_size = static_cast<std::size_t>(-1);
 
   void descend() {
@@ -46,6 +48,7 @@ class BoundedParser : public nlohmann::detail::json_sax_dom_parser<Json> {
     keys_.at(depth_) = 0;
   }
 
+  std::size_t comparisons_limit_;
   int depth_ = 0;
   std::array<std::size_t, depth_limit + 1> keys_{};
   std::size_t objects_ = 0;
@@ -84,7 +87,7 @@ void refuse_strings_in_pieces(std::string_view cbor) {
 Json parse_bounded(std::string_view bytes, Json::input_format_t format) {
   if (format == Json::input_format_t::cbor) refuse_strings_in_pieces(bytes);
   Json json;
-  BoundedParser parser(json);
+  BoundedParser parser(json, bytes.size());
   require(Json::sax_parse(bytes.begin(), bytes.end(), &parser, format), "unreadable");
   return json;
 }

@@ -69,6 +69,8 @@ Core::Served Core::serve(const Asked& asked, const AccessRequest& request) {
   std::vector<Journal*> journals;
   for (const KeyRecord& key : change->records) {
     journals.push_back(&journal_of(keyring_.load(key)));
+    // A revocation does not wait for a disk that may be full.
+    if (key.revoked) actions_.emplace_back(KeyChanged{key});
     if (key.access != Access::node) continue;
     Node& node = fleet_.enlist(now_, key.name);
     if (key.revoked) fleet_.lose_contact(node, "its key is revoked");

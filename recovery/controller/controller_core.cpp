@@ -164,6 +164,7 @@ void Core::look_at(JobEntry& entry, const std::function<void(Job&)>& act) {
   wakes_[record.uuid] = job.wake();
   if (job.wake() == Time::max()) wakes_.erase(record.uuid);
   if (record.ended && record.instances.empty()) {
+    record.secrets.clear();
     live_jobs_.erase(record.uuid);
     ended_jobs_.emplace(*record.ended, record.uuid);
   }

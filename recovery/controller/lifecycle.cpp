@@ -7,6 +7,7 @@
 #include "recovery/controller/blame.h"
 #include "recovery/controller/ending.h"
 #include "recovery/controller/membership.h"
+#include "recovery/controller/orders.h"
 #include "recovery/controller/pinned_placement.h"
 #include "recovery/controller/pod_requests.h"
 #include "recovery/controller/response.h"
@@ -72,7 +73,10 @@ void continue_placing(Job& job) {
   if (!record.started && record.instances.empty()) {
     auto secrets = job.fleet.projects.secrets_for(record.spec);
     if (!secrets) return job.wait_for(secrets.error());
+    const bool are_new = record.secrets != *secrets;
     record.secrets = std::move(*secrets);
+    const auto fits = job.first_time("programs") || are_new ? check_programs(record) : Result<>();
+    if (!fits) return finish(job, {JobState::failed, fits.error()});
   }
 
   if (const auto filled = fill(job, missing_replicas(job), Duty::member); !filled) {

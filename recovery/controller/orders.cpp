@@ -1,5 +1,7 @@
 #include "recovery/controller/orders.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "config/own_variables.h"
@@ -12,6 +14,8 @@ namespace npuward::controller {
 namespace {
 
 using std::to_string;
+
+constexpr std::size_t most_program_bytes = std::size_t{2} << 20U;
 
 template <class Format>
 std::string list_chips(const std::vector<AssignedChip>& chips, Format format) {
@@ -149,18 +153,35 @@ Environment resolve(const JobRecord& job, const InstanceRecord& instance, const 
   return found;
 }
 
-Program program_for(const JobRecord& job, const InstanceRecord& instance, const Preparation& container) {
+// References and secrets can multiply a small file many times, so this stops once `room` is used up.
+Program program_for(const JobRecord& job, const InstanceRecord& instance, const Preparation& container,
+                    std::ptrdiff_t& room) {
   Program program{.name = container.name,
                   .environment = container_variables(job, instance),
                   .directory = container.directory};
   for (const Variable& variable : container.variables) {
+    if (room < 0) return {};
     for (auto& [name, value] : resolve(job, instance, variable, program.environment)) {
+      room -= std::ssize(name) + std::ssize(value);
       if (!overrides_variable(job.spec, name)) program.environment[name] = std::move(value);
     }
   }
-  for (const std::string& argument : container.command)
-    program.command.push_back(expand_references(argument, program.environment));
+  for (const std::string& argument : container.command) {
+    room -= std::ssize(program.command.emplace_back(expand_references(argument, program.environment)));
+    if (room < 0) return {};
+  }
   return program;
+}
+
+Result<Launch> programs_for(const JobRecord& job, const InstanceRecord& instance, std::ptrdiff_t room) {
+  const Role& role = role_of(job.spec, instance.replica);
+  Launch launch{.main = program_for(job, instance, {"", role.command, role.variables, role.directory}, room)};
+  for (const Preparation& step : role.preparation)
+    launch.preparation.push_back(program_for(job, instance, step, room));
+  if (room >= 0) return launch;
+  return fail(
+      fmt::format("with references and secrets filled in, the commands and variables of {} are over {} MiB",
+                  role.name, most_program_bytes >> 20U));
 }
 
 std::vector<std::string> values_of(const Environment& environment) {
@@ -171,20 +192,32 @@ std::vector<std::string> values_of(const Environment& environment) {
 
 }  // namespace
 
-std::vector<std::string> secret_values(const JobRecord& job) { return values_of(job.secrets); }
+Result<> check_programs(const JobRecord& job) {
+  int replica = 0;
+  for (const Role& role : job.spec.roles) {
+    if (const auto programs = programs_for(job, {.replica = replica}, most_program_bytes); !programs)
+      return fail(programs.error());
+    replica += role.replicas;
+  }
+  return {};
+}
 
 InstanceOrder order_for(const JobRecord& job, const InstanceRecord& instance) {
   const Role& role = role_of(job.spec, instance.replica);
   const JobPolicy& policy = job.spec.policy;
   const BatchOptions& batch = job.spec.batch;
-  Launch launch{.main = program_for(job, instance, {"", role.command, role.variables, role.directory}),
+  // A real instance's names and addresses are longer than those that were checked.
+  Launch programs =
+      programs_for(job, instance, 2 * most_program_bytes).value_or(Launch{.main = {.command = {"false"}}});
+  Launch launch{.preparation = std::move(programs.preparation),
+                .main = std::move(programs.main),
                 .ranks = job.spec.ranks,
                 .files = member_files(job, instance),
                 .inputs = values_of(batch.inputs),
                 .outputs = values_of(batch.outputs),
                 .log_copies = batch.log_prefix.empty() ? "" : batch.log_prefix + '/' + job.spec.name,
                 .torchrun_shim = batch.torchrun_shim,
-                .secrets = secret_values(job),
+                .secrets = values_of(job.secrets),
                 .fallback_directory = job.spec.submitted_from,
                 .run_as = job.run_as,
                 .chips = instance.chips,
@@ -195,8 +228,7 @@ InstanceOrder order_for(const JobRecord& job, const InstanceRecord& instance) {
                 .stop_signal = policy.stop_signal,
                 .image = role.image,
                 .mounts = role.mounts};
-  for (const Preparation& step : role.preparation)
-    launch.preparation.push_back(program_for(job, instance, step));
+
   return {instance.id,        job.uuid,          instance.revision,
           instance.directive, std::move(launch), job.spec.project + '/' + job.spec.name};
 }

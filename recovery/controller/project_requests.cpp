@@ -12,12 +12,17 @@ namespace {
 
 constexpr std::size_t most_members = 10000;
 constexpr std::size_t most_secret_bytes = std::size_t{1} << 20U;
+constexpr std::size_t most_secret_keys = 1000;
+// An operator can set up more.
+constexpr std::size_t most_projects = 500;
 // Linux refuses a longer variable.
 constexpr std::size_t longest_secret_value = std::size_t{127} * 1024;
 
 Result<> check_secrets(const std::map<std::string, Environment>& secrets) {
   std::size_t bytes = 0;
+  std::size_t keys = 0;
   for (const auto& [name, values] : secrets) {
+    keys += values.size();
     for (const auto& [key, value] : values) {
       bytes += name.size() + key.size() + value.size();
       if (value.size() > longest_secret_value || !fits_in_variable(value)) {
@@ -25,7 +30,8 @@ Result<> check_secrets(const std::map<std::string, Environment>& secrets) {
       }
     }
   }
-  if (bytes > most_secret_bytes) return fail("a project's secrets are limited to 1 MiB in all");
+  if (bytes > most_secret_bytes || keys > most_secret_keys)
+    return fail(fmt::format("a project's secrets are limited to 1 MiB and {} keys in all", most_secret_keys));
   return {};
 }
 
@@ -92,6 +98,11 @@ Core::Served Core::serve(const Asked& asked, const SetSecret& request) {
     return fail(
         fmt::format("{} may not change the secrets of project {}", asked.principal.name, request.project));
   }
+  const auto& projects = fleet_.projects.records();
+  if (!projects.contains(request.project) && projects.size() >= most_projects &&
+      asked.principal.access != Access::cluster_operator)
+    return fail(fmt::format("there are {} projects, so only an operator can set up {}", projects.size(),
+                            request.project));
   auto secrets = fleet_.projects.find(request.project).secrets;
   if (secrets.erase(request.name) == 0 && request.values.empty())
     return fail(fmt::format("project {} has no secret {}", request.project, request.name));

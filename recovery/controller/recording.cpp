@@ -11,6 +11,7 @@ namespace {
 
 constexpr std::size_t spares_recorded = 16;
 constexpr std::size_t size_limit = 4000;
+constexpr std::size_t size_of_a_job = 400;
 
 // "replica 3", "replicas 0-3, 6"
 std::string describe_replicas(std::vector<int> replicas) {
@@ -131,7 +132,7 @@ void Recorder::add(const Job& job, const Inputs& before) {
     if (const Node* node = job.fleet.find(name)) add_if_changed(*node, job.record.uuid, frame);
   }
   if (!frame.job && !frame.breaker && frame.nodes.empty() && before.job == job.record) return;
-  size_ += frame.nodes.size() + 1;
+  size_ += frame.nodes.size() + (frame.job ? size_of_a_job : 1);
   recording_.frames.push_back(std::move(frame));
 }
 

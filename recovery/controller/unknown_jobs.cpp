@@ -7,6 +7,7 @@ namespace {
 
 // Standbys may have been made since the backup, and no id is to be used twice.
 constexpr int instance_numbers_skipped = 1000;
+constexpr Duration roll_call_interval = 250ms;
 
 void add_instance(JobDetail& job, const Node& node, const InstanceStatus& status) {
   JobSummary& summary = job.summary;
@@ -35,6 +36,23 @@ void add_instance(JobDetail& job, const Node& node, const InstanceStatus& status
   for (const RankStatus& rank : status.ranks) pod.ranks.push_back({rank.rank, rank.pid});
 }
 
+bool has_stayed_as_recorded(Job& job) {
+  const auto members = job.members();
+  const auto is_as_recorded = [&](const InstanceRecord* member) {
+    const InstanceStatus* status = job.fresh_status(*member);
+    return status != nullptr && status->revision == member->revision;
+  };
+  if (job.record.phase == Phase::placing || members.empty() || !std::ranges::all_of(members, is_as_recorded))
+    return false;
+  // Members that were cut off never got the later orders, and only their replacements can tell.
+  if (job.fleet.awaits_any()) return job.reached(job.now + roll_call_interval);
+  return std::ranges::none_of(job.fleet.nodes(), [&](const auto& named) {
+    return std::ranges::any_of(named.second.report.instances, [&](const InstanceStatus& status) {
+      return status.job == job.record.uuid && status.generation > job.record.generation.number;
+    });
+  });
+}
+
 }  // namespace
 
 std::vector<JobDetail> find_unknown_jobs(const Fleet& fleet,
@@ -55,16 +73,11 @@ std::vector<JobDetail> find_unknown_jobs(const Fleet& fleet,
 void mark_unconfirmed(JobRecord& job) { job.unconfirmed = !job.ended || !job.instances.empty(); }
 
 void try_to_confirm(Job& job) {
-  const auto members = job.members();
-  // Any later decision about a job that was under way would have been an order to a member.
-  const bool is_as_recorded = job.record.phase != Phase::placing && !members.empty() &&
-                              std::ranges::all_of(members, [&](const InstanceRecord* member) {
-                                const InstanceStatus* status = job.fresh_status(*member);
-                                return status != nullptr && status->revision == member->revision;
-                              });
-  if (!is_as_recorded && !job.record.ended) return;
+  if (!job.record.ended && !has_stayed_as_recorded(job)) return;
   job.record.unconfirmed = false;
   job.record.instances_made += instance_numbers_skipped;
+  // Their chips may have gone to another job since.
+  job.release_if([&](const InstanceRecord& instance) { return job.fresh_status(instance) == nullptr; });
   job.note("Confirmed", "nothing has happened to it since the backup that was restored");
 }
 

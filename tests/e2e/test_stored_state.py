@@ -184,6 +184,52 @@ def test_a_restored_backup_neither_kills_a_job_that_has_moved_nor_runs_one_twice
     wait_for(lambda: not is_alive(pid))
 
 
+def test_a_replica_that_was_cut_off_does_not_confirm_a_job_that_went_on_without_it(sandbox, tmp_path):
+    cluster = sandbox(nodes=2)
+    cluster.submit(ascend_job("job", TRAIN))
+    await_ranks(tmp_path, 1)
+    cluster.until("job", lambda job: job["state"] == "Running")
+    back_up(cluster, "copy.db")
+    cluster.kill("node-1")
+    wait_for(lambda: cluster.cli("node", "fence", "node-1", "--force", check=False).returncode == 0)
+    [(_, pid)] = await_ranks(tmp_path, 1, generation=2)
+
+    restore(cluster, tmp_path / "copy.db")
+    wait_for(lambda: all(node["state"] == "Healthy" for node in cluster.nodes().values()))
+    cluster.submit(ascend_job("later", ["true"], npus=0))
+    cluster.until_ended("later")
+    assert states(cluster)["job"] == "Unknown" and is_alive(pid)
+
+
+def test_secrets_are_limited_and_leave_the_record_of_a_job_that_has_ended(sandbox):
+    cluster = sandbox()
+    assert (
+        "1000 keys"
+        in cluster.cli("secret", "set", "many", *(f"k{n}=v" for n in range(1001)), check=False).stderr
+    )
+    cluster.cli("secret", "set", "hub", "token=hunter2-hunter2")
+    job = ascend_job("job", ["sh", "-c", 'test "$TOKEN"'])
+    container = job["spec"]["replicaSpecs"]["Master"]["template"]["spec"]["containers"][0]
+    container["env"] = [{"name": "TOKEN", "valueFrom": {"secretKeyRef": {"name": "hub", "key": "token"}}}]
+    cluster.submit(job)
+    assert cluster.until_ended("job")["state"] == "Succeeded"
+    cluster.cli("secret", "delete", "hub")
+    back_up(cluster, "copy.db")
+    assert b"hunter2" not in (cluster.directory / "copy.db").read_bytes()
+
+
+def test_a_job_whose_variables_multiply_fails_and_harms_no_node(sandbox):
+    cluster = sandbox()
+    job = ascend_job("job", ["true"])
+    copies = [{"name": f"B{number}", "value": "$(A)"} for number in range(180)]
+    container = job["spec"]["replicaSpecs"]["Master"]["template"]["spec"]["containers"][0]
+    container["env"] = [{"name": "A", "value": "x" * 100_000}, *copies]
+    cluster.submit(job)
+    assert "over 2 MiB" in cluster.until_ended("job")["reason"]
+    cluster.submit(ascend_job("next", ["true"]))
+    assert cluster.until_ended("next")["state"] == "Succeeded"
+
+
 def test_the_oldest_ended_jobs_are_forgotten_with_their_history(sandbox):
     cluster = sandbox(chips=2)
     cluster.kill("controller")

@@ -8,59 +8,47 @@ namespace npuward {
 namespace {
 
 namespace fs = std::filesystem;
-using testing::UnorderedElementsAre;
+using testing::ElementsAre;
 
-class LogPruning : public testing::Test {
- protected:
-  void SetUp() override {
-    std::string pattern = testing::TempDir() + "logs-XXXXXX";
-    ASSERT_NE(::mkdtemp(pattern.data()), nullptr);
-    state = pattern;
-  }
-  void TearDown() override { fs::remove_all(state); }
+constexpr std::uintmax_t megabyte = 1U << 20U;
 
-  void add(const std::string& instance, Duration age, std::uintmax_t megabytes = 0) const {
-    const fs::path folder = state / "logs" / instance;
-    fs::create_directories(folder);
-    std::ofstream(folder / "output.log").put('x');
-    fs::resize_file(folder / "output.log", megabytes << 20U);
-    for (const fs::path& each : {folder / "output.log", folder})
-      fs::last_write_time(each, fs::file_time_type::clock::now() - age);
-  }
-  [[nodiscard]] std::vector<std::string> left_by(const LogRetention& retention) const {
-    prune_logs(state, retention);
-    std::vector<std::string> names;
-    for (const auto& folder : fs::directory_iterator(state / "logs"))
-      names.push_back(folder.path().filename());
-    return names;
-  }
-
-  fs::path state;
-};
-
-TEST_F(LogPruning, OldLogsGoUnlessTheirReplicaIsStillThere) {
-  add("old", 31 * 24h);
-  add("quiet", 31 * 24h);
-  add("recent", 29 * 24h);
-  fs::create_directories(state / "instances/quiet");
-  EXPECT_THAT(left_by({}), UnorderedElementsAre("quiet", "recent"));
+TEST(LogPruning, OldLogsGo) {
+  EXPECT_THAT(logs_to_remove({{"old", 1, 31 * 24h}, {"recent", 1, 29 * 24h}}, {}), ElementsAre("old"));
 }
 
-TEST_F(LogPruning, TheOldestMakeRoomAndOneLargeLogStays) {
-  add("first", 3h, 1);
-  add("second", 2h, 50);
-  add("third", 1h, 1);
-  EXPECT_THAT(left_by({.megabytes = 2}), UnorderedElementsAre("second", "third"));
+TEST(LogPruning, TheAccountThatHasMostGivesUpItsOldest) {
+  const std::vector<EndedLogs> all{{"modest", 1, 9h, megabyte},
+                                   {"modest again", 1, 8h, megabyte},
+                                   {"first", 2, 3h, 5 * megabyte},
+                                   {"second", 2, 2h, 5 * megabyte},
+                                   {"third", 2, 1h, 5 * megabyte}};
+  EXPECT_THAT(logs_to_remove(all, {.megabytes = 12}), ElementsAre("first"));
 }
 
-TEST_F(LogPruning, WhatALinkPointsToIsNeitherCountedNorRemoved) {
-  add("old", 1h);
-  std::ofstream(state / "precious").put('x');
-  fs::create_symlink(state / "precious", state / "logs/old/link");
-  fs::create_directory_symlink(state, state / "logs/old/folder");
-  fs::last_write_time(state / "logs/old", fs::file_time_type::clock::now() - 1h);
-  EXPECT_THAT(left_by({.age = 10min}), testing::IsEmpty());
-  EXPECT_TRUE(fs::exists(state / "precious"));
+TEST(LogPruning, OneHugeLogStaysAndCostsNobodyElseTheirs) {
+  const std::vector<EndedLogs> all{
+      {"modest", 1, 9h, megabyte}, {"modest again", 1, 8h, megabyte}, {"huge", 2, 1h, 500 * megabyte}};
+  EXPECT_THAT(logs_to_remove(all, {.megabytes = 12}), testing::IsEmpty());
+}
+
+TEST(LogPruning, LiveReplicasLinksHolesAndForgedTimesDoNotCount) {
+  std::string name = testing::TempDir() + "logs-XXXXXX";
+  ASSERT_NE(::mkdtemp(name.data()), nullptr);
+  const fs::path state = name;
+  for (const char* folder : {"logs/ended/below", "logs/live", "instances/live"})
+    fs::create_directories(state / folder);
+  for (const char* file : {"logs/ended/below/real", "elsewhere"})
+    std::ofstream(state / file) << std::string(megabyte, 'x');
+  fs::create_directory_symlink(state, state / "logs/ended/link");
+  const fs::path sparse = state / "logs/ended/sparse";
+  std::ofstream(sparse).put('x');
+  fs::resize_file(sparse, 1000 * megabyte);
+  fs::last_write_time(sparse, fs::file_time_type::clock::now() + 1000h);
+  const auto found = find_ended_logs(state);
+  fs::remove_all(state);
+  ASSERT_EQ(found.size(), 1);
+  EXPECT_EQ(found[0].bytes / megabyte, 1);
+  EXPECT_GE(found[0].age, 0s);
 }
 
 }  // namespace
