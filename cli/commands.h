@@ -14,6 +14,7 @@ void add_completion(Command& root);
 void add_config(Command& root);
 void add_config_project(Command& root);
 void add_controller(Command& root);
+void add_copy_programs(Command& root);
 void add_describe(Command& root);
 void add_drill(Command& root);
 void add_events(Command& root);

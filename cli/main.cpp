@@ -16,12 +16,12 @@ int execute(const std::vector<std::string>& arguments) {
   Command root("npuward", "Keeps distributed training alive on Ascend NPU nodes.");
   root.subcommand("run", "Start a training script as torchrun does, and keep it running");
   for (const auto add :
-       {add_probe,     add_explain, add_validate, add_submit,         add_wait,       add_logs,
-        add_cancel,    add_jobs,    add_nodes,    add_describe,       add_events,     add_project,
-        add_secret,    add_set,     add_node,     add_fault_commands, add_breaker,    add_drill,
-        add_replay,    add_audit,   add_backup,   add_sandbox,        add_init,       add_join,
-        add_keys,      add_keygen,  add_config,   add_config_project, add_completion, add_agent,
-        add_controller}) {
+       {add_probe,      add_explain,      add_validate, add_submit,         add_wait,       add_logs,
+        add_cancel,     add_jobs,         add_nodes,    add_describe,       add_events,     add_project,
+        add_secret,     add_set,          add_node,     add_fault_commands, add_breaker,    add_drill,
+        add_replay,     add_audit,        add_backup,   add_sandbox,        add_init,       add_join,
+        add_keys,       add_keygen,       add_config,   add_config_project, add_completion, add_agent,
+        add_controller, add_copy_programs}) {
     add(root);
   }
   if (arguments.empty() || arguments.front() != completion_request) return root.execute(arguments);

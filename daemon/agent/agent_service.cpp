@@ -48,7 +48,8 @@ AgentService::AgentService(EventLoop& loop, const AgentSettings& settings, bool 
             std::visit([this](auto& specific) { this->perform(specific); }, action);
           },
           loop.now(), settings.address, settings.probe.interval, settings.health, memory),
-      launchers_(loop, {state_directory_, settings.address, embedded, settings.containers},
+      launchers_(loop,
+                 {state_directory_, settings.address, embedded, settings.containers, settings.in_kubernetes},
                  [this](agent::Event event) { driver_.notify(std::move(event)); }),
       prober_(loop, settings.probe, {.chips = memory.chips}),
       repairer_(loop, settings.probe,

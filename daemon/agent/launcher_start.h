@@ -12,6 +12,7 @@ struct LauncherSite {
   std::string address;
   bool embedded = false;  // Inside `npuward run`: launchers share our output, and end with us.
   ContainerSettings containers;
+  bool serves_pods = false;
 };
 
 struct StartedLauncher {

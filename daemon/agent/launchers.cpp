@@ -6,6 +6,7 @@
 #include <csignal>
 
 #include "daemon/agent/container.h"
+#include "daemon/agent/pod_launcher.h"
 #include "daemon/agent/volumes.h"
 #include "daemon/io/cgroup.h"
 #include "daemon/io/files.h"
@@ -21,6 +22,7 @@ namespace fs = std::filesystem;
 constexpr std::size_t newcomer_limit = 256;
 constexpr std::size_t largest_status = std::size_t{512} * 1024;
 constexpr Duration clearing_interval = 20ms;
+constexpr Duration pod_call_timeout = 30s;
 
 pid_t parent_of(pid_t pid) {
   const auto stat = process_stat(pid);
@@ -60,9 +62,18 @@ Result<> Launchers::open() {
   if (error) return fail_errno("cannot write in " + site_.state_directory.string(), error.value());
   for (const auto& folder : fs::directory_iterator(site_.state_directory / "instances", error)) adopt(folder);
   if (!site_.embedded) remove_empty_replica_cgroups();
-  return listen_unix(site_.state_directory / "agent.sock").map([this](Fd&& listener) {
-    listener_ = std::move(listener);
-    accepting_ = loop_.on_readable(listener_.get(), [this] { accept(); });
+  if (site_.serves_pods) {
+    fs::create_directories(site_.state_directory / "pods", error);
+    if (auto opened = open_door(pods_door_, site_.state_directory / "pods/agent.sock"); !opened)
+      return opened;
+  }
+  return open_door(own_door_, site_.state_directory / "agent.sock");
+}
+
+Result<> Launchers::open_door(Door& door, const fs::path& socket) {
+  return listen_unix(socket).map([&](Fd&& listener) {
+    door.listener = std::move(listener);
+    door.accepting = loop_.on_readable(door.listener.get(), [this, &door] { accept(door); });
   });
 }
 
@@ -76,7 +87,26 @@ void Launchers::adopt(const fs::path& folder) {
   if (alive) watch(instance, std::move(found));
 }
 
+void Launchers::expect(const InstanceOrder& order) {
+  expected_[order.instance] = {
+      order, loop_.after(pod_call_timeout, [this, instance = order.instance] { give_up_on(instance); })};
+}
+
+void Launchers::give_up_on(const std::string& instance) {
+  if (const auto late = expected_.extract(instance))
+    notify_(agent::LauncherEnded{late.key(), "its pod's launcher did not reach the agent"});
+}
+
+void Launchers::claim(const std::string& instance, const ucred& caller) {
+  auto claimed = claim_pod_launcher(site_, expected_.at(instance).order, caller);
+  if (!claimed)
+    return spdlog::debug("pid {} is not the launcher of {}: {}", caller.pid, instance, claimed.error());
+  expected_.erase(instance);
+  watch(instance, std::move(*claimed));
+}
+
 void Launchers::perform(const agent::StartLauncher& start) {
+  if (!start.order.launch.pod_uid.empty()) return expect(start.order);
   starting_.insert(start.order.instance);
   starter_.run([site = site_, order = start.order] { return start_launcher(site, order); },
                [this, instance = start.order.instance](Result<StartedLauncher> started) {
@@ -128,8 +158,8 @@ void Launchers::finish(const std::string& instance, const std::string& how) {
   notify_(agent::LauncherEnded{ended.key(), how});
 }
 
-void Launchers::accept() {
-  Fd socket = accept_connection(listener_.get());
+void Launchers::accept(const Door& door) {
+  Fd socket = accept_connection(door.listener.get());
   if (!socket) return;
   const ucred peer = peer_of(socket.get());
   const int connection = ++connections_;
@@ -138,7 +168,7 @@ void Launchers::accept() {
       Channel::open(loop_, std::move(socket),
                     {[this, connection](std::string_view bytes) { on_message(connection, bytes); },
                      [this, connection] { newcomers_.erase(connection); }}),
-      peer};
+      peer, std::nullopt, &door == &pods_door_};
 }
 
 void Launchers::on_message(int connection, std::string_view bytes) {
@@ -161,8 +191,11 @@ void Launchers::introduce(int connection, const InstanceStatus& status) {
     return;
   }
   Newcomer newcomer = std::move(newcomers_.extract(connection).mapped());
+  if (expected_.contains(status.instance)) claim(status.instance, newcomer.peer);
   const auto found = alive_.find(status.instance);
   if (found == alive_.end()) {
+    // Its order comes only once all of its job's pods run. It calls again.
+    if (newcomer.is_from_a_pod) return;
     // A launcher that an earlier agent started but never recorded would otherwise wait for ever.
     return newcomer.channel->send(
         encode(InstanceOrder{.revision = status.revision + 1, .directive = {.goal = Goal::release}}));
@@ -202,10 +235,12 @@ void Launchers::reap_when_it_exits(Process runtime) {
 void Launchers::perform(const InstanceOrder& order) {
   const auto found = alive_.find(order.instance);
   if (found == alive_.end() || !found->second.channel) return;
-  found->second.channel->send(found->second.volumes ? encode(inside_container(order)) : encode(order));
+  const bool is_contained = found->second.volumes || !order.launch.pod_uid.empty();
+  found->second.channel->send(is_contained ? encode(inside_container(order)) : encode(order));
 }
 
 void Launchers::perform(const agent::KillLauncher& kill) {
+  give_up_on(kill.instance);
   const auto found = alive_.find(kill.instance);
   if (found == alive_.end() || !found->second.keeper) return;
   found->second.keeper->signal(SIGHUP);

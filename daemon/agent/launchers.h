@@ -41,13 +41,27 @@ class Launchers {
     std::shared_ptr<Channel> channel;
     ucred peer;
     std::optional<InstanceStatus> status;
+    bool is_from_a_pod = false;
   };
+  // A pod that runs, and whose launcher has yet to call.
+  struct Expected {
+    InstanceOrder order;
+    Subscription deadline;
+  };
+  struct Door {
+    Fd listener;
+    Subscription accepting;
+  };
+  Result<> open_door(Door& door, const std::filesystem::path& socket);
+  void expect(const InstanceOrder& order);
+  void give_up_on(const std::string& instance);
+  void claim(const std::string& instance, const ucred& caller);
   void adopt(const std::filesystem::path& folder);
   void on_started(const std::string& instance, Result<StartedLauncher> started);
   void watch(const std::string& instance, StartedLauncher started);
   void on_exit(const std::string& instance);
   void finish(const std::string& instance, const std::string& how);
-  void accept();
+  void accept(const Door& door);
   void on_message(int connection, std::string_view bytes);
   void on_status(int connection, InstanceStatus status);
   void introduce(int connection, const InstanceStatus& status);
@@ -61,8 +75,9 @@ class Launchers {
   EventLoop& loop_;
   LauncherSite site_;
   std::function<void(agent::Event)> notify_;
-  Fd listener_;
-  Subscription accepting_;
+  Door own_door_;
+  Door pods_door_;  // In a folder of its own, which pods mount.
+  std::map<std::string, Expected> expected_;
   std::set<std::string> starting_;
   std::map<std::string, Launcher> alive_;
   std::map<int, Newcomer> newcomers_;

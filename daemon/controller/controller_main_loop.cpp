@@ -125,6 +125,7 @@ Result<> Controller::serve(controller::Core::Start start) {
   start.breaker = settings_.breaker;
   start.observe = leader_ ? leader_->observes() : settings_.observe;
   start.history = settings_.history;
+  start.in_kubernetes = leader_.has_value();
   start.can_fence = !settings_.fence.command.empty();
   start.principals = settings_.principals;
   for (const auto& [key, principal] : settings_.principals) {

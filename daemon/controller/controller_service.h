@@ -29,6 +29,7 @@ class ControllerService {
   // `answer` is called at most once.
   void ask(const Principal& principal, Request request, std::function<void(Reply)> answer);
 
+  void notify(controller::Event event) { driver_.notify(std::move(event)); }
   controller::Fleet& fleet() { return driver_.core().fleet(); }
   // With a node, the events are that node's and no job's.
   void append(controller::AppendHistory history, const std::string& node);

@@ -56,6 +56,11 @@ Result<std::vector<controller::StoredRecord>> Leader::sort_records(
       return fail(fmt::format("cannot read the record {}: {}. It is left as it was, and running jobs go on.",
                               key, read.error()));
   }
+  if (const auto& settings = candidate_.settings().owned_jobs) {
+    owned_.emplace(loop_, *candidate_.clients().objects, *settings, records, [this](controller::Event event) {
+      if (service_ != nullptr && candidate_.leads()) service_->notify(std::move(event));
+    });
+  }
   return records;
 }
 
@@ -72,7 +77,10 @@ ControllerService::Outlets Leader::adapt(ControllerService::Outlets outlets) {
   outlets.keep_record = [this](const controller::Persist& persist, const auto& done) {
     if (!candidate_.leads()) return;
     records_.write(persist.key, {persist.stored.version, encode_text(persist.stored.record)},
-                   [done](const Result<RecordSecrets::Swap>& swap) {
+                   [this, done, record = persist.stored.record](const Result<RecordSecrets::Swap>& swap) {
+                     const auto* job = std::get_if<controller::JobRecord>(&record);
+                     if (owned_ && job != nullptr && swap == RecordSecrets::Swap::done)
+                       owned_->on_stored(*job);
                      done(swap.map([](auto outcome) {
                        return outcome == RecordSecrets::Swap::done ? Store::Swap::done
                                                                    : Store::Swap::conflict;
@@ -81,6 +89,14 @@ ControllerService::Outlets Leader::adapt(ControllerService::Outlets outlets) {
   };
   outlets.forget_record = [this](const std::string& key) {
     if (candidate_.leads()) records_.erase(key);
+    if (owned_) owned_->on_forgotten(key.substr(key.find('/') + 1));
+  };
+  outlets.on_history = [this, log = outlets.on_history](const controller::AppendHistory& history) {
+    log(history);
+    if (!owned_ || owned_->find(history.job) == nullptr) return;
+    for (const JobEvent& event : history.chronicle.events)
+      candidate_.post_event(
+          {"mindxdl.gitee.com/v1", "AscendJob", history.name.project, history.name.name, history.job}, event);
   };
   outlets.on_pod_stopping = [this](const std::string& node, PodStopping status) {
     guests_->pod_reported(node, std::move(status));

@@ -5,6 +5,7 @@
 #include "daemon/controller/controller_service.h"
 #include "daemon/kube/candidate.h"
 #include "daemon/kube/node_marker.h"
+#include "daemon/kube/owned_jobs.h"
 #include "daemon/kube/record_secrets.h"
 #include "recovery/kube/guests.h"
 
@@ -49,6 +50,7 @@ class Leader {
   ControllerService::Outlets service_outlets_;
   ControllerService* service_ = nullptr;
   std::optional<Guests> guests_;
+  std::optional<OwnedJobs> owned_;
   NodeMarker marker_;
   std::list<Subscription> calls_;
   Time next_fencing_;

@@ -35,7 +35,7 @@ LauncherService::LauncherService(EventLoop& loop, LauncherOptions options, Fd ha
           options_.instance),
       caller_(loop, std::move(hand_over_listener),
               [this](launcher::Event event) { driver_.notify(std::move(event)); }),
-      processes_(loop, {options_.log_directory, std::move(hand_over_address)}, caller_,
+      processes_(loop, {options_.log_directory, std::move(hand_over_address), options_.in_pod}, caller_,
                  [this](launcher::Event event) { driver_.notify(std::move(event)); }),
       store_(options_.address),
       scanner_(loop),

@@ -14,6 +14,7 @@ struct LauncherOptions {
   std::string address;
   std::string log_directory;
   bool tied_to_agent = false;  // Under `npuward run`, no agent comes back: stop when it has gone.
+  bool in_pod = false;
 };
 
 // Carries out what the launcher's core decides.

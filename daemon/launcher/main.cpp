@@ -1,4 +1,5 @@
-// npuward-launcher INSTANCE AGENT_SOCKET ADDRESS LOG_DIRECTORY [--tied]: started by the agent, never by hand.
+// npuward-launcher INSTANCE AGENT_SOCKET ADDRESS LOG_DIRECTORY [--tied|--pod]: started by the agent or the
+// kubelet.
 
 #include <fcntl.h>
 
@@ -51,6 +52,8 @@ int main(int count, char** arguments) {
     std::fprintf(stderr, "npuward-launcher: %s\n", opened.error().c_str());
     return EXIT_FAILURE;
   }
-  const npuward::LauncherOptions options{arguments[1], arguments[2], arguments[3], arguments[4], count > 5};
+  const std::string_view mode = count > 5 ? arguments[5] : "";
+  const npuward::LauncherOptions options{arguments[1], arguments[2],     arguments[3],
+                                         arguments[4], mode == "--tied", mode == "--pod"};
   return npuward::keep([&] { return npuward::run_launcher(options); });
 }

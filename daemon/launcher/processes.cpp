@@ -82,13 +82,14 @@ void Processes::perform(const launcher::StartCommand& start) {
   secrets_ = start.launch.secrets;
   options->descriptors = {{1, 1}, {2, 2}};
   Fd pumped;
-  if (!log_copies_.empty() || !secrets_.empty()) {
+  if (options_.in_pod || !log_copies_.empty() || !secrets_.empty()) {
     auto pipe = make_pipe();
     if (!pipe) return fail_to_start(start.key, pipe.error());
     pumped = std::move(pipe->write);
     options->descriptors = {{1, pumped.get()}, {2, pumped.get()}};
     std::vector<Fd> logs;
     logs.push_back(duplicate(STDOUT_FILENO));
+    if (options_.in_pod) logs.push_back(open_log(log));
     if (!log_copies_.empty())
       logs.push_back(open_log(log_copies_ / ("replica-" + std::to_string(start.replica) + ".log")));
     command_pump_ = pump(std::move(pipe->read), std::move(logs), Fd());

@@ -16,6 +16,7 @@ class Processes {
   struct Options {
     std::filesystem::path log_directory;  // Empty: no logs are kept.
     std::string hand_over_address;
+    bool in_pod = false;  // Our output goes to the kubelet, so the log has to be a copy.
   };
   Processes(EventLoop& loop, Options options, const CallerLink& caller,
             std::function<void(launcher::Event)> notify);

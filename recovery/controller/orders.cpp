@@ -227,7 +227,8 @@ InstanceOrder order_for(const JobRecord& job, const InstanceRecord& instance) {
                 .log_timeout = policy.log_timeout,
                 .stop_signal = policy.stop_signal,
                 .image = role.image,
-                .mounts = role.mounts};
+                .mounts = role.mounts,
+                .pod_uid = instance.pod_uid};
 
   return {instance.id,        job.uuid,          instance.revision,
           instance.directive, std::move(launch), job.spec.project + '/' + job.spec.name};

@@ -12,6 +12,11 @@ besideMindCluster: observe
 # Pods that are still there this long after a fault are deleted by force.
 graceOverTime: 900s
 
+ascendJobs:
+  # Make the pods of AscendJobs. Only for a cluster with no Ascend Operator.
+  run: false
+  installDefinition: true
+
 # A Secret with `controller.key` ("seed:" and 32 or more random characters) and `token` (32 or more others).
 # Without one the chart makes it, which needs `helm install` and not `helm template`.
 existingSecret: ""

@@ -31,6 +31,10 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 
 {{- define "npuward.controllerSettings" -}}
 {{- $kubernetes := dict "namespace" .Release.Namespace "name" (include "npuward.name" .) "graceOverTime" .Values.graceOverTime "besideMindCluster" .Values.besideMindCluster }}
+{{- if .Values.ascendJobs.run }}
+{{- $volcano := .Capabilities.APIVersions.Has "scheduling.volcano.sh/v1beta1" }}
+{{- $_ := set $kubernetes "ascendJobs" (dict "image" (include "npuward.image" .) "volcano" $volcano) }}
+{{- end }}
 {{- $own := dict "listen" (printf "tcp://*:%v" .Values.controller.port) "keyFile" "/etc/npuward/keys/controller.key" "enrolment" (dict "tokenFile" "/etc/npuward/keys/token") "observe" .Values.observe "kubernetes" $kubernetes }}
 {{- mergeOverwrite $own .Values.controller.settings | toYaml }}
 {{- end }}
