@@ -20,7 +20,7 @@ struct KubeCredentials {
 // For the AscendJobs whose pods npuward makes.
 struct OwnedJobSettings {
   std::string image;
-  std::string program = "/npuward/bin/npuward";
+  std::string program = "/opt/npuward/bin/npuward";
   std::string socket_directory = "/var/lib/npuward/agent/pods";
   bool volcano = false;
 };
