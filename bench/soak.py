@@ -244,14 +244,9 @@ class Watched:
 
 
 def set_up(cluster: Sandbox) -> None:
-    """Faults come far more often here than the breaker and the rules on recurrence expect."""
     cluster.cli("sandbox", "down", cluster.root)
-    cluster.configure(
-        "controller", nodeTimeout="30s", breaker={"enabled": False}, history={"jobs": FINISHED_JOBS_KEPT}
-    )
-    (cluster.root / "rules.json").write_text('{"FaultFrequency": []}')
-    for node in NODES:
-        cluster.configure(node, faults={"customization": "../rules.json"})
+    cluster.expect_frequent_faults()
+    cluster.configure("controller", nodeTimeout="30s", history={"jobs": FINISHED_JOBS_KEPT})
     cluster.revive()
 
 
@@ -280,6 +275,8 @@ def soak(cluster: Sandbox, minutes: float, seed: int) -> bool:
     print(f"{minutes:g} minutes, {load.short_jobs} short jobs, {load.counts.total()} faults: {faults}")
     for job in ended:
         print(f"{job['name']}: {job['state']} at step {job['step']} after {job['recoveries']} recoveries")
+    stored = sum(file.stat().st_size for file in cluster.root.glob("controller/state/*.db"))
+    print(f"The database has {stored // 1024} kB. SQLite's cache grows with it, up to 2,000 kB.")
     print(f"\n{'After the warm-up':23}RSS in kB: start      end  a minute   descriptors   end a minute")
     verdicts = [process.report() for process in watched]
     return all(verdicts) and all(job["state"] == "Succeeded" for job in ended)

@@ -197,6 +197,15 @@ class Sandbox:
             settings[key] = {**settings.get(key, {}), **value} if isinstance(value, dict) else value
         file.write_text(yaml.safe_dump(settings))
 
+    def expect_frequent_faults(self) -> None:
+        """Turns off the breaker and the rules on recurrence, from the services' next start."""
+        self.configure("controller", breaker={"enabled": False})
+        (self.root / "rules.json").write_text('{"FaultFrequency": []}')
+        for node in self.root.glob("node-*"):
+            self.configure(
+                node.name, faults={"customization": "../rules.json", "relapses": {"enabled": False}}
+            )
+
     def kill(self, service: str) -> None:
         pid = self.pid(service)
         os.kill(pid, signal.SIGKILL)

@@ -3,6 +3,7 @@
 Leaving its `with` block lets every job finish, and then checks what has to hold after any chaos.
 """
 
+import collections
 import contextlib
 import json
 import os
@@ -14,7 +15,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import NPUWARD, Sandbox, ascend_job, is_alive, kill_tree, rank_pids, wait_for
+from harness import NPUWARD, Sandbox, ascend_job, is_alive, rank_pids, wait_for
 from hosts import Hosts, address_of, needs_namespaces
 from trainers.outcomes import happenings, stale_commits
 
@@ -32,10 +33,22 @@ def send(pid, number):
         os.kill(pid, number)
 
 
-def freeze(pid):
-    """Returns what thaws it."""
-    os.kill(pid, signal.SIGSTOP)
-    return lambda: send(pid, signal.SIGCONT)
+_freezes = collections.Counter()
+
+
+def freeze(*pids):
+    """Returns what thaws them, unless they have been frozen again meanwhile."""
+
+    def thaw():
+        _freezes.subtract(pids)
+        for pid in pids:
+            if not _freezes[pid]:
+                send(pid, signal.SIGCONT)
+
+    _freezes.update(pids)
+    for pid in pids:
+        os.kill(pid, signal.SIGSTOP)
+    return thaw
 
 
 class Cluster(Sandbox):
@@ -77,14 +90,13 @@ class Cluster(Sandbox):
     def _spread_settings(self):
         for file in [self.root / "cli.yaml", *self.root.glob("*/config.yaml")]:
             file.write_text(file.read_text().replace("tcp://127.0.0.1", f"tcp://{address_of(0)}"))
-        # A test brings more faults in a minute than the breaker and the rules on recurrence expect in a day.
-        self.configure("controller", nodeTimeout=self._node_timeout, breaker={"enabled": False})
-        (self.root / "rules.json").write_text('{"FaultFrequency": []}')
+        self.expect_frequent_faults()
+        self.configure("controller", nodeTimeout=self._node_timeout)
         for node in self.services[1:]:
-            self.configure(node, address=self.address(node), faults={"customization": "../rules.json"})
+            self.configure(node, address=self.address(node))
 
     def _close(self):
-        for pid in self._processes():
+        for pid in self._processes(self.services):
             send(pid, signal.SIGKILL)
         self.hosts.close()
 
@@ -95,11 +107,12 @@ class Cluster(Sandbox):
             if text := log.read_text(errors="replace"):
                 print(f"--- {log}\n{text[-2000:]}")
 
-    def _processes(self):
-        """All that runs on the hosts."""
+    def _processes(self, services):
+        """All that runs on their hosts."""
         listings = [
             subprocess.run(["ip", "netns", "pids", name], capture_output=True, text=True).stdout
-            for name in self.hosts.names
+            for service, name in zip(self.services, self.hosts.names)
+            if service in services
         ]
         return {int(pid) for listing in listings for pid in listing.split()}
 
@@ -145,7 +158,10 @@ class Cluster(Sandbox):
         assert self._running[service].wait() == 0
 
     def cut_power(self, node):
-        kill_tree(self.pid(node))
+        pids = self._processes([node])
+        for number in (signal.SIGSTOP, signal.SIGKILL):
+            for pid in pids:
+                send(pid, number)
         self._running[node].wait()
 
     def _firewall(self, service, rules):
@@ -233,7 +249,10 @@ class Cluster(Sandbox):
         assert stale_commits(self.directory) == []
 
         services = set(map(self.pid, self.services))
-        wait_for(lambda: self._processes() == services, "only the controller and the agents to be left")
+        wait_for(
+            lambda: self._processes(self.services) == services,
+            "only the controller and the agents to be left",
+        )
         for node in self.services[1:]:
             records = self._state(node) / "instances"
             wait_for(lambda records=records: not any(records.iterdir()), f"{node} to forget its launchers")

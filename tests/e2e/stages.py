@@ -122,14 +122,17 @@ def faulty_launcher(round):
     return freeze(round.cluster.launcher(round.faulty))
 
 
+def both_launchers(round):
+    return freeze(*map(round.cluster.launcher, [round.faulty, round.survivor]))
+
+
 def backups_launcher(round):
     [backup] = wait_for(lambda: round.cluster.describe("job")["standbys"])
     return freeze(round.cluster.launcher(backup))
 
 
 def spare_agents(round):
-    thaws = [freeze(round.cluster.pid(node)) for node in round.spares]
-    return lambda: [thaw() for thaw in thaws]
+    return freeze(*map(round.cluster.pid, round.spares))
 
 
 @dataclass
@@ -173,9 +176,9 @@ STRATEGIES = {
         "elastic-training", BROKEN, {"regroup": None, "restore": survivors_launcher}, nodes=2
     ),
     "growing back": rung("elastic-training", BROKEN, _SWITCH, nodes=2, round=Regrowth),
-    # Replica 0 hosts the dump's store, so its launcher could not be held meanwhile.
+    # Either launcher could report a regular checkpoint, which would do for the dump. Replica 0 hosts the store.
     "dump": rung(
-        "dump", BROKEN, {"dump": survivors_launcher, "stop": faulty_launcher, **_MOVE}, faulty_replica=1
+        "dump", BROKEN, {"dump": both_launchers, "stop": faulty_launcher, **_MOVE}, faulty_replica=1
     ),
     "exit": rung("exit", BROKEN, {"stop": a_step, **_MOVE}),
 }

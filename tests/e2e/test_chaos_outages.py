@@ -36,6 +36,10 @@ def move_off(cluster, job):
     return moved
 
 
+def all_events(cluster):
+    return json.loads(cluster.cli("events", "--limit", 1000, "-o", "json").stdout)
+
+
 def test_fifty_kills_change_no_ranks_pid(tmp_path):
     chance = random.Random(50)
     with Cluster(tmp_path, nodes=3) as cluster:
@@ -109,7 +113,7 @@ def test_a_job_that_is_cut_from_the_controller_only_is_left_alone(tmp_path, cut_
 def test_a_stopped_controller_does_not_wake_and_declare_everyone_dead(tmp_path, seconds):
     with Cluster(tmp_path, nodes=3, node_timeout="5s") as cluster:
         before = cluster.train(STAND_IN, **EAGER, grace=1)
-        said = cluster.cli("events", "-o", "json").stdout
+        last_said = all_events(cluster)[-1]["id"]
         thaw = freeze(cluster.pid("controller"))
         time.sleep(seconds)
         thaw()
@@ -117,8 +121,8 @@ def test_a_stopped_controller_does_not_wake_and_declare_everyone_dead(tmp_path, 
             cluster.await_state(node, "Healthy")
         assert_untouched(cluster, before)
         move_off(cluster, before)
-        after = cluster.cli("events", "-o", "json").stdout
-        assert [after.count(word) for word in ("Unknown", "NodeSilent")] == [said.count("Unknown"), 0], after
+        news = {event["reason"] for event in all_events(cluster) if event["id"] > last_said}
+        assert "Stopping" in news and not news & {"Unknown", "NodeSilent"}
 
 
 @contextlib.contextmanager

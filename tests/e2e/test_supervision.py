@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from harness import (
-    REPOSITORY,
+    BUILD,
     Sandbox,
     ascend_job,
     closed_incidents,
@@ -210,7 +210,7 @@ def test_a_job_runs_as_its_owners_account(monkeypatch):
         folder = Path(name)
         folder.chmod(0o755)
         # The checkout may be in a folder that other users cannot enter.
-        shutil.copytree(REPOSITORY / "build/bin", folder / "bin")
+        shutil.copytree(BUILD / "bin", folder / "bin")
         monkeypatch.setattr("harness.NPUWARD", folder / "bin/npuward")
         with Sandbox(folder, nodes=1, chips=1) as cluster:
             settings = next((cluster.root / "controller").glob("*.yaml"))
