@@ -176,7 +176,8 @@ STRATEGIES = {
         "elastic-training", BROKEN, {"regroup": None, "restore": survivors_launcher}, nodes=2
     ),
     "growing back": rung("elastic-training", BROKEN, _SWITCH, nodes=2, round=Regrowth),
-    # Either launcher could report a regular checkpoint, which would do for the dump. Replica 0 hosts the store.
+    # Either launcher could report a regular checkpoint, which would do for the dump.
+    # Replica 0 hosts the dump's store, so it is the one that survives.
     "dump": rung(
         "dump", BROKEN, {"dump": both_launchers, "stop": faulty_launcher, **_MOVE}, faulty_replica=1
     ),

@@ -24,7 +24,8 @@ def assert_as_if_undisturbed(round, job, command):
     assert (strategy.code or "SIGKILL") in incident["cause"]
     assert job["retriesUsed"] - round.before["retriesUsed"] == (0 if strategy.code else 1)
     if strategy.name != "forceExit" and command != PLAIN:
-        assert incident["stepsLost"] == 0
+        # A rank whose memory is given up may have finished a step that its interrupted peer has not.
+        assert incident["stepsLost"] <= (0 if strategy.name in ("graceExit", "hotSwitch", "exit") else 1)
     if strategy.keeps_survivors:
         assert incident["stateSource"] == "memory"
         assert round.survivor["ranks"] in [pod["ranks"] for pod in job["pods"]]
