@@ -14,9 +14,12 @@ void configure_link(zmq::socket_t& socket) {
   socket.set(zmq::sockopt::linger, 0);
   socket.set(zmq::sockopt::ipv6, true);
   socket.set(zmq::sockopt::maxmsgsize, static_cast<std::int64_t>(message_size_limit));
-  // Without these, a peer that lost power would hold its connection for many minutes.
-  socket.set(zmq::sockopt::heartbeat_ivl, 5000);
-  socket.set(zmq::sockopt::heartbeat_timeout, 15000);
+  // Without these, a peer that lost power would hold its connection for many minutes. ZeroMQ's own heartbeats
+  // will not do: 4.3.4 aborts when one is due on a connection that has closed with its queue full.
+  socket.set(zmq::sockopt::tcp_keepalive, 1);
+  socket.set(zmq::sockopt::tcp_keepalive_idle, 5);
+  socket.set(zmq::sockopt::tcp_keepalive_intvl, 5);
+  socket.set(zmq::sockopt::tcp_maxrt, 15000);
 }
 
 }  // namespace
