@@ -8,6 +8,7 @@ namespace {
 
 constexpr Duration heartbeat_interval = 1s;
 constexpr Duration launcher_answer_timeout = 15s;
+constexpr Duration launcher_reconnect_timeout = 1s;
 
 bool shows_new_failure(const InstanceStatus& before, const InstanceStatus& after) {
   return !after.failures.empty() &&
@@ -87,6 +88,7 @@ void Core::on(Time now, const LauncherFound& found) {
   Instance& instance = instances_[found.instance];
   instance.status = {
       .instance = found.instance, .job = found.job, .chips = found.chips, .job_name = found.job_name};
+  if (found.alive) launchers_awaited_until_ = now + launcher_reconnect_timeout;
   if (!found.alive)
     mark_gone(now, instance, FailureKind::vanished, "its launcher ended while the agent was down");
 }
@@ -154,6 +156,12 @@ std::vector<Action> Core::decide(Time now) {
       instance.answer_by = now + launcher_answer_timeout;
     }
   }
+  // A first report without our launchers' word would show the controller a job with no surviving rank.
+  const auto is_unheard = [](const auto& entry) {
+    return entry.second.status.phase == InstancePhase::unheard;
+  };
+  if (stamp_.sequence == 0 && now < launchers_awaited_until_ && std::ranges::any_of(instances_, is_unheard))
+    next_report_ = launchers_awaited_until_;
   if (now >= next_report_) {
     ++stamp_.sequence;
     NodeReport report{.stamp = stamp_,

@@ -87,6 +87,7 @@ class Core {
   std::map<std::string, Instance> instances_;
   std::vector<Action> actions_;
   Time next_report_;
+  Time launchers_awaited_until_;
   Time next_probe_;
   std::optional<bool> hands_off_;
   bool observe_ = false;
