@@ -12,8 +12,6 @@ constexpr Duration order_interval = 500ms;
 constexpr Duration eviction_interval = 5s;
 // The taint goes first, or the new pod could be placed on the same node.
 constexpr Duration taint_patience = 10s;
-// For the agents to report to a controller that has just taken over.
-constexpr Duration agent_patience = 15s;
 constexpr Duration force_patience = 5min;
 
 bool is_graceful(const Eviction& eviction) { return eviction.incident.strategy == "graceExit"; }
@@ -110,11 +108,10 @@ void Guests::end_saving(Guest& guest) {
   Eviction& eviction = guest.eviction;
   const auto is_awaited = [&](const Victim& victim) {
     const Pod* pod = pod_of(eviction, victim);
-    const controller::Node* node = fleet_.find(victim.node);
-    if (pod == nullptr || pod->has_ended() || node == nullptr) return false;
+    if (pod == nullptr || pod->has_ended() || fleet_.find(victim.node) == nullptr) return false;
+    // Under a silent agent, the ranks may well be saving.
     const auto& report = guest.attempts[victim.uid].report;
-    if (report) return report->progress == PodProgress::saving;
-    return heard_node(victim.node) != nullptr || now_ - node->last_heard < agent_patience;
+    return !report || report->progress == PodProgress::saving;
   };
   if (now_ < eviction.save_by && std::ranges::any_of(eviction.victims, is_awaited)) return;
 

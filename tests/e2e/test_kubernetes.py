@@ -230,7 +230,8 @@ def test_after_an_upgrade_a_disruption_budget_holds_only_until_grace_over_time(r
 @needs_cluster
 def test_pytorch_under_torchrun_saves_and_resumes_elsewhere(release, tmp_path):
     script = f"""export GLOO_SOCKET_IFNAME=lo USER=trainer
-        torchrun --nproc-per-node 2 {REPOSITORY}/examples/train.py --steps 1000000 | tee -a $NODE.log"""
+        torchrun --nproc-per-node 2 --master-addr 127.0.0.1 --master-port 29511 \\
+        {REPOSITORY}/examples/train.py --steps 1000000 | tee -a $NODE.log"""
     deploy(release, "torch", tmp_path, ["bash", "-c", script])
 
     def steps_on(node):

@@ -7,6 +7,9 @@
 
 #include "daemon/io/files.h"
 #include "daemon/kube/cache.h"
+#include "daemon/kube/calls.h"
+#include "daemon/kube/record_secrets.h"
+#include "recovery/kube/node_marks.h"
 
 namespace npuward::kube {
 namespace {
@@ -115,6 +118,42 @@ TEST_F(Live, ApiServerIsNotTrustedOnAnotherAuthoritysWord) {
   credentials.ca_file = std::getenv("TEST_OTHER_CA_FILE");
   client = Client::open(loop, credentials).value();
   EXPECT_THAT(call({.path = maps}).problem, HasSubstr("its certificate is not trusted"));
+}
+
+TEST_F(Live, ApiServerKeepsRecordsAndTellsARivalFromALabel) {
+  using Swap = RecordSecrets::Swap;
+  const KubeSettings settings{.name_space = "default"};
+  const auto write = [&](RecordSecrets& records, const std::string& text) {
+    std::optional<Result<Swap>> outcome;
+    records.write("node/a b", {1, text}, [&](Result<Swap> swap) { outcome = std::move(swap); });
+    run_until([&] { return outcome.has_value(); });
+    return outcome.value_or(fail("no outcome"));
+  };
+  RecordSecrets deposed(*client, settings, 1);
+  RecordSecrets leader(*client, settings, 2);
+  EXPECT_EQ(write(deposed, "first"), Swap::done);
+  std::string loaded;
+  leader.load([&](auto all) { loaded = all.value().at("node/a b").text; });
+  run_until([&] { return loaded == "first"; });
+
+  const std::string secrets = "/api/v1/namespaces/default/secrets";
+  const std::string name = decode_page(call({.path = secrets}).body).value().items.at(0).metadata.name;
+  call({Verb::merge_patch, secrets + '/' + name, R"({"metadata":{"labels":{"backup":"done"}}})"});
+  EXPECT_FALSE(write(leader, "second"));
+  EXPECT_EQ(write(leader, "second"), Swap::done);
+  EXPECT_EQ(write(deposed, "late"), Swap::conflict);
+  EXPECT_THAT(write(leader, std::string(1100000, 'x')).error(), HasSubstr("1048576"));
+}
+
+TEST_F(Live, ApiServerLosesOnlyOurCondition) {
+  const Call made{Verb::create, "/api/v1/nodes",
+                  R"({"metadata":{"name":"n"},"status":{"conditions":[{"type":"Theirs","status":"True"}]}})"};
+  const Node before = decode<Node>(call(made).body).value();
+  const Condition ours{condition_type, "False", "SubHealthy", "hot"};
+  const Node marked = decode<Node>(call(condition_call(before, ours, loop.now())).body).value();
+  EXPECT_EQ(marks_on(marked).condition, ours);
+  EXPECT_TRUE(call(taints_call(before, {})).conflict());
+  EXPECT_EQ(decode<Node>(call(condition_call(marked, {}, loop.now())).body).value().status, before.status);
 }
 
 TEST_F(Live, ScriptedServerIsNotTrustedUnderAnotherName) {

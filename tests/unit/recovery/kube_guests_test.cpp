@@ -222,7 +222,9 @@ TEST_F(GuestTest, APodOnASilentNodeGetsItsOwnGraceAndIsNeverForced) {
   add_pod("b", "n2");
   fleet.lose_contact(report("n2"), "silent");
   report("n1", degraded);
-  run_for(21min);
+  run_for(59s);
+  EXPECT_THAT(removed, IsEmpty());
+  run_for(20min);
   EXPECT_THAT(removed, ElementsAre("a 1", "b", "force a 0"));
   EXPECT_EQ(reasons.back(), "EvictionFailed");
 }
