@@ -68,11 +68,11 @@ def _agree_on_token(store: dist.Store, rank: int, world: int) -> str:
     if rank:
         store.set(f"hello/{rank}", nonce)
         token = store.get(f"reply/{nonce}").decode()
-        store.set(f"{token}/{rank}", "")
+        store.add(f"{token}/{rank}", 1)  # A counter, since PyTorch 2.1 has no Store.check.
         return token
     for peer in range(1, world):
-        while not store.check([f"{nonce}/{peer}"]):
+        while not store.add(f"{nonce}/{peer}", 0):
             store.set(f"reply/{store.get(f'hello/{peer}').decode()}", nonce)
-            if not store.check([f"{nonce}/{peer}"]):
+            if not store.add(f"{nonce}/{peer}", 0):
                 time.sleep(_GREETING_POLL_SECONDS)
     return nonce

@@ -103,8 +103,9 @@ class StopAgreement:
             with contextlib.suppress(queue.Empty):
                 return self._requests.get(timeout=interval)
             try:
+                # PyTorch 2.1 has no Store.check, so the key is read as a counter.
                 with without_native_warnings():
-                    if store().check(["asked"]):
+                    if store().add("asked", 0):
                         return {}
             except RuntimeError:
                 # Training does not need the store, so losing it must not stop training.
