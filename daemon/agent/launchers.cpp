@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <csignal>
 
 #include "daemon/agent/container.h"
@@ -39,6 +40,11 @@ Result<InstanceStatus> read_status(std::string_view bytes) {
     if (rank.standstill) rank.standstill->stack.clear();
   }
   return encode(*status).size() <= largest_status ? status : fail("too large");
+}
+
+bool has_stopped_for_shutdown(const InstanceStatus& status) {
+  return status.phase == InstancePhase::stopped &&
+         std::ranges::count(status.failures, FailureKind::shutdown, &Failure::kind) > 0;
 }
 
 std::string describe_end(const Process& keeper) {
@@ -155,6 +161,7 @@ void Launchers::finish(const std::string& instance, const std::string& how) {
     return;
   }
   const auto ended = alive_.extract(instance);
+  if (const auto& status = ended.mapped().last_words) notify_(*status);
   notify_(agent::LauncherEnded{ended.key(), how});
 }
 
@@ -182,6 +189,11 @@ void Launchers::on_status(int connection, InstanceStatus status) {
   if (found == alive_.end() || found->second.connection != connection) return;
   spdlog::debug("{} is {} in generation {}, with {} rank(s)", status.instance, name_of(status.phase),
                 status.generation, status.ranks.size());
+  // It has stayed only to tell us. Whoever sent it SIGTERM is waiting, so it must not be given a new attempt.
+  if (found->second.keeper && !site_.embedded && !site_.serves_pods && has_stopped_for_shutdown(status)) {
+    found->second.last_words = std::move(status);
+    return found->second.keeper->signal(SIGHUP);
+  }
   notify_(std::move(status));
 }
 

@@ -34,7 +34,8 @@ class Launchers {
     Subscription exit;
     std::shared_ptr<Channel> channel;
     int connection = 0;
-    std::string refusal;  // Why we ended it.
+    std::optional<InstanceStatus> last_words;  // Passed on together with its end.
+    std::string refusal;                       // Why we ended it.
   };
   // A connection that has not yet been shown to be a launcher's.
   struct Newcomer {
