@@ -12,6 +12,10 @@
 #  interval: 5s
 #  timeout: 20s
 
+# Run each job in its image. By default, commands run on the host.
+#containers:
+#  runtime: docker
+
 # Record what this node's health calls for, and do none of it.
 #observe: false
 

@@ -199,6 +199,22 @@ TEST(JobFile, RefusesWhatItWouldMisread) {
   EXPECT_EQ(error_of("# nothing\n"), "job.yaml: the file is empty");
 }
 
+TEST(JobFile, PairsMountsWithTheirVolumes) {
+  const std::string text = replaced(
+      with_in_pod(
+          "volumes: [{name: a, nfs: {server: filer, path: /data}}, {name: b, emptyDir: {medium: Memory}},"
+          " {name: c, persistentVolumeClaim: {claimName: c}}]"),
+      "              workingDir", R"(              volumeMounts:
+                - {name: a, mountPath: /in, subPath: bert, readOnly: true}
+                - {name: b, mountPath: /dev/shm}
+                - {name: c, mountPath: /out}
+              workingDir)");
+  const std::vector<Mount> expected{{VolumeKind::nfs, "filer:/data/bert", "/in", true},
+                                    {VolumeKind::memory, "", "/dev/shm"}};
+  EXPECT_EQ(read(text).spec.roles.front().mounts, expected);
+  EXPECT_THAT(new_warnings(text), ElementsAre(HasSubstr("\"c\" is not mounted")));
+}
+
 TEST(JobFile, NamesWhatHasNoEffectOnce) {
   const std::string text = with("              workingDir", R"(              image: bert:1
               ports: [{name: ascendjob-port, containerPort: 2222}]
