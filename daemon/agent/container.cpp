@@ -46,8 +46,9 @@ std::vector<Mount> mounts_for(const Container& container,
 
 // A volume there could put a program of the job's in the launcher's place, before its mounts are checked.
 bool hides_launcher(const Mount& volume) {
-  const std::string target = std::filesystem::path("/" + volume.target + "/").lexically_normal();
-  return target == "/" || target.starts_with(std::string(installation_inside) + '/');
+  const std::filesystem::path target =
+      std::filesystem::path("/" + volume.target).lexically_normal().relative_path();
+  return target.empty() || "/" / *target.begin() == installation_inside;
 }
 
 Result<Words> mount_option(const Mount& mount) {

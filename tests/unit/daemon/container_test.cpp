@@ -47,7 +47,7 @@ TEST(Container, AJobsOwnMountOfTheDriverIsNotRepeated) {
 
 TEST(Container, AJobCannotAddOptionsOrReplaceTheLauncher) {
   Container container = trainer();
-  for (const char* target : {"/data,source=/", "/.npuward", "/x/../.npuward/bin", "/"}) {
+  for (const char* target : {"/data,source=/", "/.npuward", "/x/../.npuward/bin", "/", "//", "/x/.."}) {
     container.volumes = {{.source = "/data", .target = target}};
     EXPECT_THAT(command_for(container), HasSubstr("error: cannot mount")) << target;
   }
