@@ -89,7 +89,10 @@ void continue_placing(Job& job) {
       job.release_if([](const InstanceRecord&) { return true; });
       return continue_placing(job);
     }
-    return job.wait_for(filled.error());
+    // Pods always take a moment, which is no news.
+    if (!record.runs_in_pods || !job.may_yet_acquire()) return job.wait_for(filled.error());
+    record.waits_for = filled.error();
+    return;
   }
   for (const InstanceRecord& instance : record.instances) {
     if (!job.is_pinned() || is_fit(job, instance)) continue;

@@ -218,6 +218,8 @@ def test_with_no_node_to_go_to_it_trains_on_with_fewer_and_grows_back(release, t
         lambda job: [pod["node"] for pod in job["pods"] if pod["index"] == 0] == [other],
         "it to grow",
     )
+    (tmp_path / f"out/open-{GATE + 3}").touch()
+    until_condition(release, "Succeeded")
 
 
 def test_hot_switch_uses_a_backup_pod_and_outlives_the_leading_controller(release, tmp_path, undisturbed):
