@@ -69,7 +69,7 @@ void Fleet::lift_fence_if_clean(Node& node) {
 }
 
 std::set<std::string> Fleet::take_to_fence() {
-  if (const auto now = std::exchange(round_, std::nullopt); now && can_fence_) choose_fences(*now);
+  if (std::exchange(round_is_new_, false) && can_fence_) choose_fences(round_);
   return std::exchange(to_fence_, {});
 }
 

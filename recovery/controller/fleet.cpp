@@ -5,6 +5,9 @@
 namespace npuward::controller {
 namespace {
 
+// ZeroMQ gives up on a peer no sooner than this.
+constexpr Duration link_timeout = 15s;
+
 // Agents report each second.
 int beats_missed_in(Duration unheard) { return unheard > 2250ms ? 2 : static_cast<int>(unheard > 1250ms); }
 
@@ -97,10 +100,11 @@ void Fleet::accept(Time now, Node& node, NodeReport report) {
 }
 
 void Fleet::lose_contact(Node& node, const std::string& why) {
-  if (node.contact == Contact::silent) return;
-  if (!woke_) return declare_silent(node, why);
+  if (!woke_) declare_silent(node, why);
   // Agents hang up on a controller that stalls, and call again.
-  node.contact = Contact::awaited;
+  if (node.contact == Contact::heard) node.contact = Contact::awaited;
+  // So soon, it was not the link's own timeout, and the machine may well be alive.
+  if (round_ - node.last_heard < link_timeout - 1s) node.silence.went_dark = false;
   changed_.insert(node.record.name);
 }
 
@@ -122,6 +126,7 @@ void Fleet::impose(Node& node, ImposedFault fault) {
 
 void Fleet::expire(Time now) {
   round_ = now;
+  round_is_new_ = true;
   if (woke_ && now - *woke_ > timeout_) woke_.reset();
   for (auto& [name, node] : nodes_) {
     const Duration unheard = now - node.last_heard;

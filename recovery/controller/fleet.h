@@ -113,7 +113,7 @@ class Fleet {
   [[nodiscard]] bool awaits_any() const;
 
   void accept(Time now, Node& node, NodeReport report);
-  // Its connection has closed.
+  // Its connection has closed, or we have shut it out.
   void lose_contact(Node& node, const std::string& why);
   void declare_silent(Node& node, const std::string& why);
   void impose(Node& node, ImposedFault fault);
@@ -148,7 +148,8 @@ class Fleet {
   Duration timeout_;
   bool observe_;
   bool can_fence_;
-  std::optional<Time> round_;    // Of an expiry that take_to_fence has not followed yet.
+  Time round_;  // Of the last expiry.
+  bool round_is_new_ = false;
   std::optional<Time> woke_;     // From a stall of our own, within the last timeout.
   std::optional<Time> deaf_at_;  // The last time when too many nodes were silent.
   std::map<std::string, Node, NaturalOrder> nodes_;

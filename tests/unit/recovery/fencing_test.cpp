@@ -75,6 +75,17 @@ TEST_F(Fencing, LeavesANodeWhoseAgentHasDied) {
   EXPECT_THAT(fenced(), IsEmpty());
 }
 
+TEST_F(Fencing, LeavesANodeWhoseAgentStalledAndThenDied) {
+  for (const Duration stall : {4s, 12s}) {
+    start(3, 1);
+    world().stall_agent(1, 1min);
+    world().run_for(stall);
+    world().stop_agent(1);
+    world().run_for(2min);
+    EXPECT_THAT(fenced(), IsEmpty());
+  }
+}
+
 TEST_F(Fencing, LeavesNodesThatARestartedControllerHasNeverHeard) {
   start(3, 1);
   world().stop_controller();
