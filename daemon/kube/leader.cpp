@@ -76,6 +76,8 @@ ControllerService::Outlets Leader::adapt(ControllerService::Outlets outlets) {
   };
   outlets.keep_record = [this](const controller::Persist& persist, const auto& done) {
     if (!candidate_.leads()) return;
+    // So that a faulty node's taint is ahead of the pod that this record may ask for.
+    if (owned_ && service_ != nullptr) decide_after({});
     records_.write(persist.key, {persist.stored.version, encode_text(persist.stored.record)},
                    [this, done, record = persist.stored.record](const Result<RecordSecrets::Swap>& swap) {
                      const auto* job = std::get_if<controller::JobRecord>(&record);

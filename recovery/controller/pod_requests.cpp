@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "recovery/controller/ending.h"
+#include "recovery/controller/troubles.h"
 
 namespace npuward::controller {
 namespace {
@@ -44,7 +45,7 @@ Result<std::vector<InstanceRecord>> take_pods(Job& job, const std::vector<int>& 
     job.replicas_asked_for.insert(replica);
     if (by_replica.try_emplace(replica, record.pod_requests.size()).second)
       record.pod_requests.push_back({job.new_instance_id(), replica});
-    const PodRequest& request = record.pod_requests[by_replica.at(replica)];
+    PodRequest& request = record.pod_requests[by_replica.at(replica)];
     auto chips = chips_of(job, request);
     if (!chips) {
       if (all_run) all_run = fail(chips.error());
@@ -57,6 +58,11 @@ Result<std::vector<InstanceRecord>> take_pods(Job& job, const std::vector<int>& 
                          .duty = duty,
                          .site = {.address = request.place.address},
                          .pod_uid = request.place.uid});
+    if (is_fit(job, instances.back())) continue;
+    // The scheduler was quicker than the node's taint.
+    all_run =
+        fail(fmt::format("another pod for replica {}, since {} is not fit", replica, request.place.node));
+    request = {job.new_instance_id(), replica};
   }
   if (!all_run) return fail(all_run.error());
   const std::set<int> taken(replicas.begin(), replicas.end());
