@@ -52,7 +52,9 @@ class Job {
   [[nodiscard]] bool all_members(const std::function<bool(const InstanceStatus&)>& holds) const;
   [[nodiscard]] bool any_rank(const std::function<bool(const RankStatus&)>& holds) const;
   [[nodiscard]] bool has_succeeded(const InstanceRecord& instance) const {
-    return last_status(instance).succeeded;
+    // A launcher that is gone may have left the outcome of an earlier attempt.
+    const InstanceStatus& status = last_status(instance);
+    return status.succeeded && status.attempt == instance.directive.attempt;
   }
   [[nodiscard]] bool any_has_succeeded() const;
   // A replica has succeeded, and under the job's successPolicy that is enough.
