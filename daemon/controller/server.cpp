@@ -186,8 +186,11 @@ void Server::hear_node(Speaker& speaker, const Message& message) {
     return refuse(speaker, message, heard.error());
   }
   auto* report = std::get_if<NodeReport>(&*heard);
-  if (const auto fits = report == nullptr ? Result<>() : check_report(*report, message.bytes.size()); !fits)
+  if (const auto fits = report == nullptr ? Result<>() : check_report(*report, message.bytes.size()); !fits) {
+    // It is silent from now on, but plainly alive, and so must not be fenced.
+    service_.disconnected(speaker.key->name);
     return refuse(speaker, message, fits.error());
+  }
 
   const std::string node =
       name_label_.empty() || report == nullptr ? speaker.key->name : report->labels[name_label_];

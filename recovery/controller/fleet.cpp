@@ -5,7 +5,7 @@
 namespace npuward::controller {
 namespace {
 
-// ZeroMQ gives up on a peer no sooner than this.
+// TCP gives up on a peer no sooner than this: see configure_link.
 constexpr Duration link_timeout = 15s;
 
 // Agents report each second.

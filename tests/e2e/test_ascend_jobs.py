@@ -124,7 +124,8 @@ def finish(release, directory):
 
 def test_a_job_gets_its_pods_variables_rank_table_and_status_and_keeps_its_logs(release, tmp_path):
     cluster = release.cluster
-    script = 'echo "$RANK/$WORLD_SIZE $MASTER_ADDR $NODE $TOKEN $ASCEND_RT_VISIBLE_DEVICES"; cp /user/serverid/devindex/config/hccl.json table-$RANK'
+    script = 'echo "$RANK/$WORLD_SIZE $MASTER_ADDR $NODE $TOKEN $ASCEND_RT_VISIBLE_DEVICES"'
+    script += "; cp /user/serverid/devindex/config/hccl.json table-$RANK"
     job = ascend_job(tmp_path, script, annotations={"npuward.io/rank-table": "on"})
     cluster.kubectl("create", "secret", "generic", "hub", "--from-literal=token=from-a-secret")
     for role in job["spec"]["replicaSpecs"].values():

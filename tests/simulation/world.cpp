@@ -9,7 +9,7 @@
 namespace npuward::simulation {
 namespace {
 
-// After this long, ZeroMQ closes a connection whose peer does not answer.
+// After this long, a connection whose peer does not answer is closed.
 constexpr Duration link_timeout = 15s;
 
 std::string job_of(const Request& request) {
