@@ -1,8 +1,19 @@
 import contextlib
+import os
 
 import pytest
 
 from harness import Run, Sandbox
+
+PACKAGED = {"test_ascend_jobs", "test_containers", "test_kubernetes", "test_packages", "test_systemd"}
+
+
+def pytest_collection_modifyitems(items):
+    if os.environ.get("NPUWARD_SANITIZE") != "ON":
+        return
+    for item in items:
+        if item.path.stem in PACKAGED:
+            item.add_marker(pytest.mark.skip(reason="a sanitized build cannot be packaged"))
 
 
 @pytest.fixture
