@@ -43,7 +43,14 @@ class Directory:
 
     def checkpoints(self) -> dict[str, dict[str, Any]]:
         """The manifests by name. Step 0 only serves to roll back the job that wrote it."""
-        manifests = {path.name: _read_manifest(path) for path in self._complete()}
+        manifests = {}
+        for path in self._complete():
+            try:
+                manifests[path.name] = _read_manifest(path)
+            except FatalError:
+                # Another rank may have just removed it, in favour of a later one.
+                if path.exists():
+                    raise
         return {name: m for name, m in manifests.items() if m["step"] or m["job"] == self._job}
 
     @contextlib.contextmanager

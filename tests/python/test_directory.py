@@ -87,3 +87,13 @@ def test_an_unreadable_checkpoint_is_not_taken_for_none(tmp_path, text, message)
     next(tmp_path.glob("step-*/manifest.json")).write_text(text)
     with pytest.raises(FatalError, match=message):
         directory.checkpoints()
+
+
+def test_a_checkpoint_that_a_peer_removes_while_we_list_them_is_no_error(tmp_path, monkeypatch):
+    directory = Directory(tmp_path, "job", 1)
+    save(directory, 10)
+    save(directory, 20)
+    listed = directory._complete()
+    directory.keep_only(20)
+    monkeypatch.setattr(directory, "_complete", lambda: listed)
+    assert steps(directory) == [20]
