@@ -30,7 +30,7 @@ class Cache {
   }
 
  private:
-  void replace(std::vector<RawObject> all) {
+  void replace(std::vector<RawObject>&& all) {
     std::map<std::string, RawObject> listed;
     for (RawObject& raw : all) listed.try_emplace(raw.metadata.key(), std::move(raw));
     std::vector<std::string> gone;

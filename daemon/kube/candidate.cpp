@@ -24,7 +24,7 @@ std::string own_identity() {
 Result<Candidate::Clients> Candidate::open_clients(EventLoop& loop, const KubeSettings& settings) {
   Clients clients;
   const auto open = [&](std::unique_ptr<Client>& client, const Client::Limits& limits) {
-    return Client::open(loop, settings.credentials, limits).map([&](auto&& opened) {
+    return Client::open(loop, settings.credentials, limits).map([&](std::unique_ptr<Client>&& opened) {
       client = std::move(opened);
     });
   };

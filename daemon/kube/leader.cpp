@@ -100,8 +100,8 @@ ControllerService::Outlets Leader::adapt(ControllerService::Outlets outlets) {
       candidate_.post_event(
           {"mindxdl.gitee.com/v1", "AscendJob", history.name.project, history.name.name, history.job}, event);
   };
-  outlets.on_pod_stopping = [this](const std::string& node, PodStopping status) {
-    guests_->pod_reported(node, std::move(status));
+  outlets.on_pod_stopping = [this](const std::string& node, const PodStopping& status) {
+    guests_->pod_reported(node, status);
   };
   return service_outlets_ = std::move(outlets);
 }

@@ -46,7 +46,7 @@ void Guests::owner_read(Time now, const std::string& uid, std::optional<Metadata
   owners_[uid] = {std::move(metadata), is_final, now + (is_final ? owner_remembered : retry_delay)};
 }
 
-void Guests::pod_reported(const std::string& node, PodStopping status) {
+void Guests::pod_reported(const std::string& node, const PodStopping& status) {
   for (auto& [id, guest] : guests_) {
     const auto victim = std::ranges::find(guest.eviction.victims, status.uid, &Victim::uid);
     if (victim != guest.eviction.victims.end() && victim->node == node)

@@ -47,7 +47,7 @@ class Guests {
   // With no metadata, it cannot be read: for now, or for good.
   void owner_read(Time now, const std::string& uid, std::optional<Metadata> metadata, bool is_final);
   void eviction_answered(Time now, const EvictPod& evict, const Response& response);
-  void pod_reported(const std::string& node, PodStopping status);
+  void pod_reported(const std::string& node, const PodStopping& status);
 
   // Call it after any of those, and a few times a second, but only while the cluster's state is current.
   [[nodiscard]] std::vector<GuestAction> decide(Time now);

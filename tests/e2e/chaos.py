@@ -193,6 +193,7 @@ class Cluster(Sandbox):
             assert holder.stdout.readline()
         self._mount_holders[service] = holder
         self.restart(service)
+        wait_for(lambda: all(node["state"] == "Healthy" for node in self.nodes().values()), "every node")
         return self._state(service)
 
     def _state(self, service):
