@@ -52,3 +52,6 @@ trainer.train(resume_from_checkpoint=last_checkpoint(out))
 
 weights = b"".join(tensor.numpy().tobytes() for tensor in model.state_dict().values())
 (out / f"final-{arguments.process_index}").write_text(hashlib.sha256(weights).hexdigest())
+# PyTorch aborts if one of Gloo's threads still frees a collective's tensors while the interpreter exits.
+torch.distributed.barrier()
+torch.distributed.destroy_process_group()
