@@ -238,7 +238,7 @@ class Chaos {
   void harm_a_rank(const std::string& job) {
     const std::vector<Rank> ranks = world_.ranks(job);
     if (ranks.empty()) return;
-    const Rank rank = ranks.at(dice_.below(static_cast<int>(ranks.size())));
+    const Rank& rank = ranks.at(dice_.below(static_cast<int>(ranks.size())));
     Training& training = world_.training(job);
     const bool trains = rank->state == RankProcess::State::training;
     const int harm = dice_.below(trains ? 5 : 2);
