@@ -38,12 +38,18 @@ void Core::on(Time now, const NodeOrder& message) {
   const auto [position, is_new] = instances_.try_emplace(order.instance);
   Instance& instance = position->second;
   if (is_new) {
+    // Each job's record is stored apart, so after a crash of the controller two of them can name one chip.
+    const bool is_taken = std::ranges::any_of(
+        order.launch.chips,
+        [held = held_chips()](const AssignedChip& chip) { return held.contains(chip.address); });
     instance.status = {.instance = order.instance,
                        .job = order.job,
                        .chips = order.launch.chips,
                        .job_name = order.job_name};
     // Every instance begins idle, so any other goal is for a launcher that this node has lost.
-    if (goal == Goal::idle) {
+    if (goal == Goal::idle && is_taken) {
+      mark_gone(now, instance, FailureKind::launcher, "another replica has its chips");
+    } else if (goal == Goal::idle) {
       actions_.emplace_back(StartLauncher{order});
     } else {
       mark_gone(now, instance, FailureKind::vanished, "the node has no record of its launcher");

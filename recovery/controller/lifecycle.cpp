@@ -28,11 +28,14 @@ constexpr Duration failed_launch_delay = 1s;
 
 // While the job is down, a fault can still show who was to blame.
 void reconsider_blame(Job& job) {
-  if (!job.record.budgets.probe_awaited && job.record.recovery.out_of_retries.empty()) return;
+  const bool is_unsettled = job.record.budgets.probe_awaited || !job.record.recovery.out_of_retries.empty();
+  const Incident* incident = job.open_incident();
+  if (!is_unsettled && (incident == nullptr || !incident->charged)) return;
   for (const InstanceRecord* member : job.members()) {
-    for (const Trouble& trouble : chip_troubles(job, *member)) {
+    for (const Trouble& trouble : is_unsettled ? chip_troubles(job, *member) : std::vector<Trouble>{}) {
       if (is_hardware(trouble.kind)) return blame_hardware(job, trouble);
     }
+    // A node can be back from a power cut before it was missed.
     for (const Failure& failure : job.last_status(*member).failures) {
       if (failure.kind == FailureKind::vanished)
         return blame_hardware(job, {.node = member->node, .cause = member->node + ": " + failure.summary});

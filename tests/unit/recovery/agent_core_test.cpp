@@ -60,6 +60,17 @@ TEST_F(Agent, DropsOrdersOfAnOlderTermOrForAnEarlierAgent) {
   EXPECT_TRUE(decide<InstanceOrder>().empty());
 }
 
+TEST_F(Agent, StartsNoLauncherOnAChipThatAnotherHas) {
+  std::int64_t sequence = 0;
+  for (const char* instance : {"a", "b"}) {
+    core.handle(now, NodeOrder{{1, ++sequence},
+                               started.time_since_epoch().count(),
+                               {.instance = instance, .launch = {.chips = {AssignedChip{}}}}});
+  }
+  EXPECT_EQ(decide<StartLauncher>().size(), 1);
+  EXPECT_EQ(decide<NodeReport>(1s).at(0).instances.at(1).phase, InstancePhase::gone);
+}
+
 TEST_F(Agent, KillsALauncherThatIgnoresAStop) {
   order({1, 1}, Goal::idle);
   order({1, 2}, Goal::stop, 2);
