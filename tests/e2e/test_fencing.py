@@ -23,7 +23,8 @@ from marks import RANK, await_ranks
 POWER_OFF = """
 echo "$NPUWARD_NODE $NPUWARD_NODE_ADDRESS" >> calls
 if [ -e unreachable ]; then echo "no route to the BMC" >&2; exit 7; fi
-kill -KILL $(cat "$NPUWARD_NODE.pids")
+# One of them may be a probe that has ended since.
+kill -KILL $(cat "$NPUWARD_NODE.pids") || true
 """
 
 
