@@ -104,7 +104,7 @@ void Launchers::give_up_on(const std::string& instance) {
 }
 
 void Launchers::claim(const std::string& instance, const ucred& caller) {
-  auto claimed = claim_pod_launcher(site_, expected_.at(instance).order, caller);
+  auto claimed = claim_pod_launcher(site_, expected_.at(instance).order, parent_of(caller.pid), caller.uid);
   if (!claimed)
     return spdlog::debug("pid {} is not the launcher of {}: {}", caller.pid, instance, claimed.error());
   expected_.erase(instance);

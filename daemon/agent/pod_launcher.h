@@ -1,6 +1,6 @@
 #pragma once
 
-#include <sys/socket.h>
+#include <sys/types.h>
 
 #include "daemon/agent/launcher_start.h"
 
@@ -9,6 +9,6 @@ namespace npuward {
 // A pod's launcher is started by the kubelet. This records the one that has called, if it is in the order's
 // pod.
 Result<StartedLauncher> claim_pod_launcher(const LauncherSite& site, const InstanceOrder& order,
-                                           const ucred& caller);
+                                           pid_t keeper_pid, uid_t uid);
 
 }  // namespace npuward
